@@ -1,0 +1,52 @@
+"""From a data set's name to its decoded images."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from samosa_jax.data import cache
+from samosa_jax.data.dataset import Dataset
+from samosa_jax.data.source import Source
+from samosa_jax.data.sources import cifar, digits
+from samosa_jax.errors import SamosaError
+
+SOURCES: dict[str, Callable[[Path | None], Source]] = {
+    "digits": digits.find,
+    "cifar10": cifar.CIFAR10.find,
+    "cifar100": cifar.CIFAR100.find,
+}
+
+
+def load_dataset(
+    name: str, directory: Path | None = None, image_size: int | None = None
+) -> Dataset:
+    """Loads a data set, downloading and decoding it if that has not been done yet.
+
+    Args:
+        name: A key of `SOURCES`, or `tfds:NAME`.
+        directory: The folder that holds the data or will receive it, or the data's archive.
+        image_size: The side that images are brought to. None leaves the choice to the source.
+
+    Raises:
+        SamosaError: An argument is wrong, or a file is missing, damaged or cannot be written.
+    """
+    if image_size is not None and image_size < 1:
+        raise SamosaError(f"data.image_size must be at least 1, not {image_size}.")
+    if directory is not None:
+        directory = Path(directory).expanduser().absolute()
+    try:
+        return cache.load(name, _find(name, directory), image_size)
+    except OSError as error:
+        raise SamosaError(
+            f"Cannot load {name}: {error}\n"
+            "Check that the file exists, that you may use it, and that its disk has room.\n"
+            "data.dir says where the data is, and SAMOSA_CACHE where its decoded copy goes."
+        ) from error
+
+
+def _find(name: str, directory: Path | None) -> Source:
+    if name not in SOURCES:
+        raise SamosaError(
+            f"data.name is {name!r}, which is not a data set.\n"
+            f"Choose one of: {', '.join(SOURCES)}, tfds:NAME."
+        )
+    return SOURCES[name](directory)
