@@ -6,13 +6,16 @@ from pathlib import Path
 from samosa_jax.data import cache
 from samosa_jax.data.dataset import Dataset
 from samosa_jax.data.source import Source
-from samosa_jax.data.sources import cifar, digits
+from samosa_jax.data.sources import cifar, digits, folder, tfds, tiny_imagenet
 from samosa_jax.errors import SamosaError
+from samosa_jax.files import cache_dir
 
 SOURCES: dict[str, Callable[[Path | None], Source]] = {
     "digits": digits.find,
     "cifar10": cifar.CIFAR10.find,
     "cifar100": cifar.CIFAR100.find,
+    "tinyimagenet": tiny_imagenet.find,
+    "folder": folder.find,
 }
 
 
@@ -38,12 +41,14 @@ def load_dataset(
     except OSError as error:
         raise SamosaError(
             f"Cannot load {name}: {error}\n"
-            "Check that the file exists, that you may use it, and that its disk has room.\n"
-            "data.dir says where the data is, and SAMOSA_CACHE where its decoded copy goes."
+            "Check that the data in data.dir is whole and readable, and that the cache "
+            f"{cache_dir()} is writable and has room. SAMOSA_CACHE moves the cache."
         ) from error
 
 
 def _find(name: str, directory: Path | None) -> Source:
+    if name.startswith("tfds:"):
+        return tfds.find(name.removeprefix("tfds:"), directory)
     if name not in SOURCES:
         raise SamosaError(
             f"data.name is {name!r}, which is not a data set.\n"
