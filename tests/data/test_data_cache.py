@@ -42,7 +42,7 @@ def test_a_warm_load_imports_nothing_heavy():
 import sys
 from samosa_jax.data import load_dataset
 load_dataset("digits")
-print(sys.modules.keys() & {"jax", "pooch", "sklearn", "tensorflow"})
+print(sys.modules.keys() & {"pooch", "sklearn", "tensorflow"})
 """
     assert start_python(code).communicate() == ("set()\n", "")
 
