@@ -1,0 +1,187 @@
+"""Every setting of an experiment: typed, frozen and validated once.
+
+The defaults are the SAMOSA paper's protocol. docs/settings.md describes each setting.
+"""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from samosa_jax.errors import SamosaError
+
+
+def _as_items(value: Any) -> Any:
+    """Reads the ways a flag spells a tuple: `(5,10)`, `5,10`, `5` and `["a, b", 'c']`."""
+    if isinstance(value, int | float):
+        return (value,)
+    if not isinstance(value, str):
+        return value
+    bare = re.sub(r"^\s*[(\[](.*)[)\]]\s*$", r"\1", value)
+    items = re.findall(r"""\s*(?:'([^']*)'|"([^"]*)"|([^,\s][^,]*))""", bare)
+    return tuple("".join(item).strip() for item in items)
+
+
+Item = TypeVar("Item")
+Items = Annotated[tuple[Item, ...], pydantic.BeforeValidator(_as_items)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
+PerChannel = Annotated[Items[Item], Field(min_length=3, max_length=3)]
+Width = Annotated[int, Field(ge=1, le=512)]
+
+
+class Settings(pydantic.BaseModel):
+    """A group of settings. Hashable, so that it can key a compiled program."""
+
+    model_config = pydantic.ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Validates nested `values`. An error names each wrong setting, after `prefix`."""
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            lines = [_explain(problem, cls, prefix) for problem in error.errors()]
+            raise SamosaError("\n".join(dict.fromkeys(lines))) from None
+
+
+class DataConfig(Settings):
+    name: str = "digits"
+    dir: Path | None = None
+    image_size: Annotated[int, Field(ge=4, le=1024)] | None = None
+    known_fraction: Share | None = 0.4
+    known_classes: Items[str] | None = None  # takes the place of known_fraction
+    initial_fraction: Share | None = 0.08
+    initial_count: PositiveInt | None = None  # takes the place of initial_fraction
+    mean: PerChannel[float] | None = None
+    std: PerChannel[PositiveFloat] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_alternatives(self) -> Self:
+        if self.known_fraction is None and not self.known_classes:
+            raise ValueError("Set data.known_fraction or data.known_classes.")
+        if self.initial_fraction is None and self.initial_count is None:
+            raise ValueError("Set data.initial_fraction or data.initial_count.")
+        return self
+
+
+class StrategyConfig(Settings):
+    """A name, and options that the strategy of that name validates."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+
+    name: str = "samosa"
+
+
+class QueryConfig(Settings):
+    rounds: Annotated[int, Field(ge=0, le=100_000)] = 10
+    budget: PositiveInt = 1500
+    candidates: PositiveInt | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_candidates(self) -> Self:
+        if self.candidates is not None and self.candidates < self.budget:
+            raise ValueError(
+                f"query.candidates ({self.candidates}) must be at least "
+                f"query.budget ({self.budget})."
+            )
+        return self
+
+
+class EvalConfig(Settings):
+    rounds: Items[NonNegativeInt] = ()
+
+    def includes(self, round_index: int) -> bool:
+        return not self.rounds or round_index in self.rounds
+
+
+class ModelConfig(Settings):
+    width: Width = 16
+    dropout: Rate = 0.0
+
+
+class AugmentConfig(Settings):
+    shift: NonNegativeInt = 4
+    flip: bool = True
+    rotation: Annotated[float, Field(ge=0, le=180)] = 15.0
+
+
+class TrainConfig(Settings):
+    epochs: PositiveInt = 300
+    batch_size: Annotated[int, Field(ge=2, le=65_536)] = 128
+    learning_rate: PositiveFloat = 0.01
+    # Moments are shares of the training, so that fewer epochs keep the schedule's shape.
+    decay_at: Items[Share] = (0.2, 0.4, 0.6, 0.8)
+    decay: Share = 0.5
+    momentum: Rate = 0.9
+    nesterov: bool = False
+    weight_decay: NonNegativeFloat = 5e-4
+    average: bool = False
+    snapshots: Annotated[int, Field(ge=2, le=100)] = 5
+    snapshots_from: Share = 0.8
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+
+class RuntimeConfig(Settings):
+    """How the work is carried out. None of it changes a result beyond rounding."""
+
+    devices: PositiveInt | None = None
+    networks: Literal["in_turn", "together", "apart"] = "in_turn"
+    resident: bool | None = None
+    steps_per_dispatch: Annotated[int, Field(ge=1, le=1024)] | None = None
+    scoring_batch: PositiveInt | None = None
+    checkpoint_seconds: NonNegativeFloat = 60.0
+
+
+class Config(Settings):
+    seed: NonNegativeInt = 1
+    data: DataConfig = DataConfig()
+    strategy: StrategyConfig = StrategyConfig()
+    query: QueryConfig = QueryConfig()
+    eval: EvalConfig = EvalConfig()
+    model: ModelConfig = ModelConfig()
+    augment: AugmentConfig = AugmentConfig()
+    train: TrainConfig = TrainConfig()
+    runtime: RuntimeConfig = RuntimeConfig()
+
+    @pydantic.model_validator(mode="after")
+    def _check_eval_rounds(self) -> Self:
+        if max(self.eval.rounds, default=0) > self.query.rounds:
+            raise ValueError(
+                f"eval.rounds {self.eval.rounds} reaches past the last round, "
+                f"which is query.rounds = {self.query.rounds}."
+            )
+        return self
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under their dotted names."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{name}.") if nested else {f"{prefix}{name}": value}
+    return flat
+
+
+def _explain(problem: Mapping[str, Any], settings: type[Settings], prefix: str) -> str:
+    name = prefix + ".".join(part for part in problem["loc"] if isinstance(part, str))
+    if problem["type"] == "value_error":
+        return str(problem["ctx"]["error"])
+    if problem["type"] != "extra_forbidden":
+        return f"{name} = {problem['input']!r}: {problem['msg']}."
+    if isinstance(problem["input"], Mapping):  # the misspelling is in a group's name
+        name = next(iter(flatten(problem["input"], f"{name}.")), name)
+    names = list(flatten(settings.model_construct().model_dump(), prefix))
+    group, _, last = name.rpartition(".")
+    close = [other for other in names if other.endswith(f".{last}")]
+    close = close or difflib.get_close_matches(name, names, n=1, cutoff=0.8)
+    if close:
+        return f"{name} is not a setting. Did you mean {' or '.join(close)}?"
+    siblings = [other for other in names if other.rpartition(".")[0] == group]
+    return f"{name} is not a setting. The settings beside it: {', '.join(siblings) or 'none'}."

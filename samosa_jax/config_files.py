@@ -1,0 +1,76 @@
+"""Config files, the presets among them, and overrides by dotted name."""
+
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from flax.traverse_util import unflatten_dict
+from ml_collections import ConfigDict
+
+from samosa_jax.config import Config, flatten
+from samosa_jax.errors import SamosaError
+
+PRESETS = Path(__file__).parent / "presets"
+
+# Two ways to say one thing. Overriding either drops what the file said in the other way.
+_ALTERNATIVES = (
+    {"data.known_fraction", "data.known_classes"},
+    {"data.initial_fraction", "data.initial_count"},
+)
+
+
+def default_config() -> ConfigDict:
+    """The SAMOSA paper's protocol, for a config file's `get_config` to edit and return."""
+    return ConfigDict(Config().model_dump(), type_safe=False)
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.py"))
+
+
+def read_config(source: str | Path) -> ConfigDict:
+    """What `get_config()` returns in the file at `source`, or in the preset of that name."""
+    path = PRESETS / f"{source}.py" if source in preset_names() else Path(source).expanduser()
+    if not path.is_file():
+        raise SamosaError(
+            f"{source} is neither a config file nor a preset. "
+            f"The presets: {', '.join(preset_names())}."
+        )
+    try:
+        return ConfigDict(runpy.run_path(str(path))["get_config"](), type_safe=False)
+    except Exception as error:
+        raise SamosaError(
+            f"{path} must be Python with a get_config() that returns the settings. "
+            f"Running it gave {type(error).__name__}: {error}"
+        ) from error
+
+
+def load_config(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """The validated settings of a config file or preset.
+
+    Args:
+        source: A path, or a preset's name such as "cifar100".
+        overrides: Values by dotted name, such as `{"train.epochs": 10}`. Text is converted as
+            on the command line, where "None" stands for None.
+    """
+    changes = {
+        name: None if value == "None" else value for name, value in (overrides or {}).items()
+    }
+    values = flatten(read_config(source).to_dict())
+    for pair in _ALTERNATIVES:
+        given = {name for name in pair if changes.get(name) is not None}
+        if given == pair:
+            raise SamosaError(f"Set either {' or '.join(sorted(pair))}, not both.")
+        if given:
+            values |= dict.fromkeys(pair)
+    values |= changes
+    for name in changes:
+        _check_is_leaf(name, values)
+    return Config.parse(unflatten_dict(values, sep="."))
+
+
+def _check_is_leaf(name: str, values: Mapping[str, Any]) -> None:
+    for other in values:
+        if other.startswith(f"{name}.") or name.startswith(f"{other}."):
+            raise SamosaError(f"{name} is not a setting. Did you mean {other}?")

@@ -1,0 +1,78 @@
+"""Turns a data set into an open-set task: its known classes, and the images labelled at first."""
+
+import difflib
+import math
+
+import numpy as np
+
+from samosa_jax.config import DataConfig
+from samosa_jax.errors import SamosaError
+
+# The order in which classes become known in the SAMOSA authors' code (AndAgio/samosa), which
+# takes the CIFAR lists from EOAL (bardisafa/EOAL). Tiny ImageNet counts in sorted wnids.
+# fmt: off
+_PAPER_ORDER = {
+    "cifar10": (8, 2, 7, 4),
+    "cifar100": (
+        27, 56, 53, 69, 57, 89, 77, 21, 37, 86, 51, 46, 30, 68, 49, 18, 20, 43, 54, 19,
+        92, 31, 3, 82, 26, 12, 67, 17, 63, 55, 91, 62, 99, 38, 47, 50, 78, 24, 0, 44,
+    ),
+    "tinyimagenet": (
+        172, 122, 10, 131, 8, 63, 30, 86, 135, 29, 166, 18, 54, 42, 70, 97, 4, 66, 163, 109,
+        92, 7, 120, 171, 40, 136, 3, 197, 104, 179, 190, 82, 72, 80, 114, 149, 36, 43, 14, 85,
+        133, 78, 112, 108, 139, 125, 148, 132, 118, 98, 6, 140, 25, 103, 101, 50, 93, 110, 33, 129,
+        182, 123, 77, 198, 175, 89, 159, 174, 31, 193, 90, 128, 141, 156, 184, 168, 111, 34, 88, 41,
+    ),
+}
+# fmt: on
+
+
+def known_classes(classes: tuple[str, ...], config: DataConfig) -> list[int]:
+    """The positions in `classes` of the known ones, ascending."""
+    if config.known_classes:
+        setting = "data.known_classes"
+        known = {_position(name, classes) for name in config.known_classes}
+    else:
+        assert config.known_fraction is not None
+        setting = f"data.known_fraction = {config.known_fraction}"
+        listed = _PAPER_ORDER.get(config.name.removeprefix("tfds:"), ())
+        order = list(dict.fromkeys([*listed, *range(len(classes))]))
+        known = set(order[: math.floor(config.known_fraction * len(classes) + 0.5)])
+    if len(known) < 2:
+        raise SamosaError(
+            f"{setting} makes {len(known)} of the {len(classes)} classes known. "
+            "A classifier needs at least two."
+        )
+    return sorted(known)
+
+
+def relabel(labels: np.ndarray, known: list[int]) -> np.ndarray:
+    """Known classes become 0 to K - 1 in their order, and every other class becomes K."""
+    return np.where(np.isin(labels, known), np.searchsorted(known, labels), len(known))
+
+
+def initial_rows(is_known: np.ndarray, config: DataConfig, rng: np.random.Generator) -> np.ndarray:
+    """A uniform, unstratified draw from the known-class images."""
+    rows = np.flatnonzero(is_known)
+    if config.initial_count is not None:
+        setting, count = "data.initial_count", config.initial_count
+    else:
+        assert config.initial_fraction is not None
+        # The margin keeps 0.29 * 100 from rounding down to 28.
+        setting, count = "data.initial_fraction", int(config.initial_fraction * len(rows) + 1e-6)
+    if not 1 <= count <= len(rows):
+        raise SamosaError(
+            f"{setting} asks for {count} initial images. "
+            f"It must give from 1 to {len(rows)}, the number of known-class training images."
+        )
+    return np.sort(rng.permutation(rows)[:count])
+
+
+def _position(name: str, classes: tuple[str, ...]) -> int:
+    if name not in classes:
+        nearest = difflib.get_close_matches(name, classes, n=5, cutoff=0)
+        raise SamosaError(
+            f"data.known_classes names {name!r}, which is not a class of this data set. "
+            f"The nearest: {', '.join(nearest)}."
+        )
+    return classes.index(name)
