@@ -1,0 +1,74 @@
+"""Named trees of arrays in a folder, each replaced whole or not at all."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from samosa_jax.errors import SamosaError
+
+
+class Checkpoints:
+    """Keeps each name's tree as an Orbax checkpoint, at `folder/name/number`.
+
+    Trees are dicts of host arrays, so they load on any devices and from any path. With no
+    folder, nothing is kept.
+    """
+
+    def __init__(self, folder: Path | None, interval: float = 60.0) -> None:
+        self._folder = folder and folder.absolute()
+        self._interval = interval
+        self._saved_at: dict[str, float] = {}
+
+    def load(self, name: str) -> Any:
+        """The tree last saved as `name`, or None."""
+        self._saved_at[name] = time.monotonic()
+        if self._folder is None or not (numbers := _numbers(self._folder / name)):
+            return None
+        path = self._folder / name / str(max(numbers))
+        try:
+            return _orbax().load(path)
+        except Exception as error:
+            raise SamosaError(
+                f"The checkpoint {path} cannot be read: {_first_line(error)}\n"
+                f"Restore it from a copy, or delete {path.parent} to have its work done again."
+            ) from error
+
+    def is_due(self, name: str) -> bool:
+        """Whether the interval has passed since `name` was last loaded or saved."""
+        waited = time.monotonic() - self._saved_at[name]
+        return self._folder is not None and waited >= self._interval
+
+    def save(self, name: str, tree: Any) -> None:
+        if self._folder is None:
+            return
+        folder = self._folder / name
+        # Orbax writes under a temporary name and renames, so a numbered folder is whole.
+        path = folder / str(max(_numbers(folder), default=0) + 1)
+        try:
+            _orbax().save(path, jax.tree.map(np.asarray, tree))
+        except Exception as error:
+            raise SamosaError(
+                f"The checkpoint {path} could not be written: {_first_line(error)}\n"
+                "If the disk is full, free some space. The same command then resumes."
+            ) from error
+        for older in set(folder.iterdir()) - {path}:
+            shutil.rmtree(older)
+        self._saved_at[name] = time.monotonic()
+
+
+def _numbers(folder: Path) -> list[int]:
+    return [int(path.name) for path in folder.glob("*") if path.name.isdigit()]
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].partition(" [")[0]
+
+
+def _orbax() -> Any:
+    from orbax.checkpoint import v1  # slow to import
+
+    return v1

@@ -1,0 +1,88 @@
+"""The compiled program that runs several steps, of one or more networks, in one call."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from samosa_jax.seeds import fold_in_each
+from samosa_jax.training.devices import AXIS, SPLIT_STEPS, WHOLE, Devices
+from samosa_jax.training.feed import Feed
+from samosa_jax.training.learner import Batch, Learner, TrainState
+from samosa_jax.training.timetable import Timetable
+
+
+class Chunk(NamedTuple):
+    """Consecutive steps' inputs. Every field has a leading axis of steps."""
+
+    images: Any
+    labels: Any
+    mask: Any
+    number: Any
+    rates: Any  # [steps, 2], as in `Timetable.rates`
+    active: Any  # false for the steps that only fill the chunk
+
+
+_CHUNK_SPECS = Chunk(SPLIT_STEPS, SPLIT_STEPS, SPLIT_STEPS, WHOLE, WHOLE, WHOLE)
+
+
+def make_chunk(timetable: Timetable, feed: Feed, steps: range, length: int) -> Chunk:
+    """`steps`, filled up to `length` so that every chunk has one shape."""
+    numbers = [*steps, *[steps[-1]] * (length - len(steps))]
+    size = feed.devices.round_up(timetable.recipe.batch_size)
+    rows, labels, mask = zip(*(timetable.batch(number, size) for number in numbers), strict=True)
+    return Chunk(
+        images=feed.take(np.array(rows, np.int32), SPLIT_STEPS),
+        labels=np.array(labels, np.int32),
+        mask=np.array(mask),
+        number=np.array(numbers, np.uint32),
+        rates=np.array([timetable.rates(number) for number in numbers], np.float32),
+        active=np.arange(length) < len(steps),
+    )
+
+
+@functools.cache
+def compile_steps(learners: tuple[Learner, ...], devices: Devices) -> Any:
+    """Maps `(states, keys, chunks)` to `(states, mean losses)`, each a tuple over `learners`.
+
+    The states are donated.
+    """
+
+    def train_steps(states: tuple, keys: tuple, chunks: tuple) -> tuple[tuple, tuple]:
+        def one_step_each(states: tuple, inputs: tuple) -> tuple[tuple, tuple]:
+            results = map(_step, learners, states, keys, inputs)
+            new_states, losses = zip(*results, strict=True)
+            return new_states, losses
+
+        # A CPU runs convolution gradients 25 times slower inside a loop, even a loop of one.
+        if len(chunks[0].number) == 1:
+            return one_step_each(states, jax.tree.map(lambda field: field[0], chunks))
+
+        def step_if_active(states: tuple, inputs: tuple) -> tuple[tuple, tuple]:
+            new_states, losses = one_step_each(states, inputs)
+            return tuple(map(_keep_if_active, inputs, new_states, states)), losses
+
+        states, losses = jax.lax.scan(step_if_active, states, chunks)
+        return states, tuple(
+            loss.mean(where=chunk.active) for loss, chunk in zip(losses, chunks, strict=True)
+        )
+
+    in_specs = (WHOLE, WHOLE, (_CHUNK_SPECS,) * len(learners))
+    return devices.compile(train_steps, in_specs, WHOLE, donate_argnums=0)
+
+
+def _step(
+    learner: Learner, state: TrainState, key: jax.Array, inputs: Chunk
+) -> tuple[TrainState, jax.Array]:
+    share = len(inputs.mask)
+    positions = jax.lax.axis_index(AXIS) * share + jnp.arange(share)
+    keys = fold_in_each(jax.random.fold_in(key, inputs.number), positions)
+    batch = Batch(inputs.images, inputs.labels, inputs.mask, keys, *inputs.rates)
+    return learner.step(state, batch, AXIS)
+
+
+def _keep_if_active(inputs: Chunk, new: TrainState, old: TrainState) -> TrainState:
+    # Not `cond`, for which a GPU would wait on the host at every step.
+    return jax.tree.map(functools.partial(jnp.where, inputs.active), new, old)

@@ -1,0 +1,55 @@
+"""Brings images to the devices by row number."""
+
+import copy
+import functools
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jax.sharding import PartitionSpec as P
+
+from samosa_jax.training.devices import WHOLE, Devices
+
+
+class Feed:
+    """Keeps the images on every device as bytes if they fit, and streams batches if not.
+
+    Programs see batches only, so their shapes depend on neither the round nor the data set.
+    """
+
+    def __init__(self, images: np.ndarray, devices: Devices, resident: bool | None = None) -> None:
+        self.side = images.shape[1]
+        self.devices = devices
+        self.resident = _fits(images, devices) if resident is None else resident
+        # Flat rows, because a TPU would pad a last axis of three channels to 128.
+        flat = np.asarray(images).reshape(len(images), -1)
+        self._images = devices.put(flat) if self.resident else flat
+
+    def singly(self) -> list["Feed"]:
+        """A feed for each device alone, over the copy that it already holds."""
+        feeds = [copy.copy(self) for _ in range(self.devices.count)]
+        for feed, single in zip(feeds, self.devices.singly(), strict=True):
+            feed.devices = single
+            feed._images = single.put(self._images) if self.resident else self._images
+        return feeds
+
+    def take(self, rows: np.ndarray, spec: P) -> jax.Array:
+        """The images at `rows`, [*rows.shape, side, side, 3], split over devices by `spec`."""
+        if self.resident:
+            return _gather(self.devices, spec, self.side)(self._images, rows)
+        return self.devices.put(_look_up(self._images, rows, self.side), spec)
+
+
+def _fits(images: np.ndarray, devices: Devices) -> bool:
+    """Leaves half of the free memory for training. A CPU reads the images where they lie."""
+    memory = devices.first.memory_stats() or {}
+    return images.nbytes < (memory.get("bytes_limit", 0) - memory.get("bytes_in_use", 0)) / 2
+
+
+def _look_up(flat: np.ndarray, rows: np.ndarray, side: int) -> np.ndarray:
+    return flat[rows].reshape(*rows.shape, side, side, 3)
+
+
+@functools.cache
+def _gather(devices: Devices, spec: P, side: int) -> Callable:
+    return devices.compile(functools.partial(_look_up, side=side), (WHOLE, spec), spec)

@@ -1,0 +1,134 @@
+"""The training loop: every network of every method goes through `fit`."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+import jax
+import numpy as np
+from flax import serialization
+
+from samosa_jax.errors import SamosaError
+from samosa_jax.training.checkpoints import Checkpoints
+from samosa_jax.training.devices import Devices
+from samosa_jax.training.dispatch import Chunk, compile_steps, make_chunk
+from samosa_jax.training.feed import Feed
+from samosa_jax.training.learner import Learner, TrainState, Variables
+from samosa_jax.training.progress import Progress, Report, ignore
+from samosa_jax.training.timetable import Timetable
+
+# How many dispatches the host may run ahead of the devices, which therefore never wait for it.
+_LEAD = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    name: str
+    learner: Learner
+    timetable: Timetable
+    feed: Feed
+    snapshot_steps: tuple[int, ...] = ()
+    start: Variables | None = None  # None starts from random weights
+
+
+class Fitted(NamedTuple):
+    """Host arrays."""
+
+    last: Variables
+    snapshots: list[Variables]
+
+
+def fit(
+    jobs: Sequence[Job],
+    checkpoints: Checkpoints | None = None,
+    report: Report = ignore,
+    steps_per_dispatch: int = 1,
+) -> list[Fitted]:
+    """Trains `jobs` side by side, each from its checkpoint if it has one.
+
+    Jobs on the same devices run in one program. A job's result does not depend on its company.
+    """
+    trainings = [_Training(job, checkpoints or Checkpoints(None), report) for job in jobs]
+    while unfinished := [each for each in trainings if each.step < each.job.timetable.steps]:
+        groups: dict[Devices, list[_Training]] = collections.defaultdict(list)
+        for training in unfinished:
+            groups[training.job.feed.devices].append(training)
+        for devices, group in groups.items():
+            states, losses = compile_steps(tuple(each.job.learner for each in group), devices)(
+                tuple(each.state for each in group),
+                tuple(each.key for each in group),
+                tuple(each.next_chunk(steps_per_dispatch) for each in group),
+            )
+            for training, state, loss in zip(group, states, losses, strict=True):
+                training.accept(state, loss)
+    return [Fitted(_to_host(each.state.variables), each.snapshots) for each in trainings]
+
+
+def restore(saved: dict) -> Fitted:
+    """The weights in a job's checkpoint."""
+    return Fitted(saved["state"]["variables"], list(saved["snapshots"]))
+
+
+class _Training:
+    """One job's way through its timetable."""
+
+    def __init__(self, job: Job, checkpoints: Checkpoints, report: Report) -> None:
+        self.job, self._checkpoints, self._report = job, checkpoints, report
+        learner, seed = job.learner, job.timetable.seed
+        state = learner.start_from(job.start) if job.start else learner.init((seed / "init").key())
+        self.step = 0
+        self.snapshots: list[Variables] = []
+        if saved := checkpoints.load(job.name):
+            state = serialization.from_state_dict(state, saved["state"])
+            self.step, self.snapshots = int(saved["step"]), restore(saved).snapshots
+        self.state, self.key = job.feed.devices.put((state, (seed / "steps").key()))
+        self._losses: collections.deque[tuple[int, jax.Array]] = collections.deque()
+        report(Progress(job.name, self.step, job.timetable.steps))
+
+    def next_chunk(self, length: int) -> Chunk:
+        """Moves on by up to `length` steps, stopping at a snapshot."""
+        timetable = self.job.timetable
+        stops = (*self.job.snapshot_steps, timetable.steps, self.step + length)
+        steps = range(self.step, min(stop for stop in stops if stop > self.step))
+        self.step = steps.stop
+        return make_chunk(timetable, self.job.feed, steps, length)
+
+    def accept(self, state: TrainState, loss: jax.Array) -> None:
+        self.state = state
+        self._losses.append((self.step, loss))
+        self._check_losses(leave=_LEAD)
+        for _ in range(self.job.snapshot_steps.count(self.step)):
+            self.snapshots.append(_to_host(state.variables))
+        if self.step == self.job.timetable.steps or self._checkpoints.is_due(self.job.name):
+            self._save()
+
+    def _check_losses(self, leave: int) -> None:
+        while len(self._losses) > leave:
+            step, pending = self._losses.popleft()
+            if not math.isfinite(loss := float(pending)):
+                self._diverged(f"loss became {loss}", step)
+            self._report(Progress(self.job.name, step, self.job.timetable.steps, loss))
+
+    def _save(self) -> None:
+        self._check_losses(leave=0)
+        state = _to_host(serialization.to_state_dict(self.state))
+        if not all(np.isfinite(array).all() for array in jax.tree.leaves(state)):
+            self._diverged("weights or statistics became non-finite", self.step)
+        saved = {"step": self.step, "state": state, "snapshots": self.snapshots}
+        self._checkpoints.save(self.job.name, saved)
+
+    def _diverged(self, what: str, step: int) -> NoReturn:
+        timetable = self.job.timetable
+        epoch = (step - 1) // timetable.steps_per_epoch + 1
+        raise SamosaError(
+            f"Training diverged: the {self.job.name} network's {what} by step {step} "
+            f"(epoch {epoch}), at a learning rate of {timetable.rates(step - 1)[0]:g}.\n"
+            "Start a new run with a lower train.learning_rate."
+        )
+
+
+def _to_host(tree: dict) -> dict:
+    """A copy, since the device's buffers are about to be donated."""
+    return jax.tree.map(np.array, jax.device_get(tree))

@@ -1,0 +1,131 @@
+"""Runs networks over many images in bounded memory, keeping a small summary of each image."""
+
+import collections
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from samosa_jax.config import AugmentConfig
+from samosa_jax.data.augment import NO_AUGMENTATION, augment
+from samosa_jax.models import Outputs, ResNet18
+from samosa_jax.seeds import Seed, fold_in_each
+from samosa_jax.training.checkpoints import Checkpoints
+from samosa_jax.training.devices import SPLIT, WHOLE, Devices
+from samosa_jax.training.feed import Feed
+from samosa_jax.training.learner import Variables
+from samosa_jax.training.progress import Progress, Report, ignore
+
+Summarize = Callable[[Mapping[str, Outputs]], Mapping[str, jax.Array]]
+
+_LEAD = 2  # batches that the devices work on while the host collects an earlier one
+
+
+class Predictor(NamedTuple):
+    model: ResNet18
+    variables: Variables | list[Variables]  # a list's outputs are stacked along a first axis
+
+
+class View(NamedTuple):
+    """How images are shown. An image's view depends on its row, not on its batch."""
+
+    augmentation: AugmentConfig = NO_AUGMENTATION
+    seed: Seed = Seed("")
+
+
+def predict(
+    predictors: Mapping[str, Predictor],
+    summarize: Summarize,
+    feed: Feed,
+    rows: np.ndarray,
+    *,
+    view: View = View(),  # noqa: B008 (immutable)
+    batch_size: int | None = None,
+    name: str = "scoring",
+    checkpoints: Checkpoints | None = None,
+    report: Report = ignore,
+) -> dict[str, np.ndarray]:
+    """`summarize` of each image at `rows`, which must not be empty.
+
+    `summarize` takes one image's outputs by predictor. It is vmapped and runs on the devices, so
+    only its results reach the host. All predictors see the same view.
+    """
+    devices, checkpoints = feed.devices, checkpoints or Checkpoints(None)
+    size = devices.round_up(batch_size or _default_batch_size(feed))
+    placed = {key: devices.put(each.variables) for key, each in predictors.items()}
+    view_key = devices.put(view.seed.key())
+
+    def summarize_batch(batch_rows: np.ndarray) -> Mapping[str, jax.Array]:
+        images = feed.take(batch_rows, SPLIT)
+        if view.augmentation != NO_AUGMENTATION:
+            images = _compile_view(view.augmentation, devices)(images, batch_rows, view_key)
+        outputs: dict[str, Outputs | list[Outputs]] = {}
+        for key, variables in placed.items():
+            forward = _compile_forward(predictors[key].model, devices)
+            many = isinstance(variables, list)
+            outputs[key] = (
+                [forward(v, images) for v in variables] if many else forward(variables, images)
+            )
+        return _compile_summary(summarize, devices)(outputs)
+
+    parts = [saved] if (saved := checkpoints.load(name)) else []
+    done = len(jax.tree.leaves(saved)[0]) if saved else 0
+    report(Progress(name, done, len(rows)))
+    pending: collections.deque[Mapping[str, jax.Array]] = collections.deque()
+    starts = iter(range(done, len(rows), size))
+    while done < len(rows):
+        while len(pending) <= _LEAD and (start := next(starts, None)) is not None:
+            pending.append(summarize_batch(np.resize(rows[start:][:size], size).astype(np.int32)))
+        real = min(size, len(rows) - done)
+        parts.append({key: np.array(value)[:real] for key, value in pending.popleft().items()})
+        done += real
+        report(Progress(name, done, len(rows)))
+        if checkpoints.is_due(name):
+            checkpoints.save(name, _join(parts))
+    return _join(parts)
+
+
+def _default_batch_size(feed: Feed) -> int:
+    """Large enough to fill an accelerator; on a CPU, small enough to stay in its cache."""
+    at_32_pixels = 64 if feed.devices.are_cpus else 2048
+    return feed.devices.count * max(1, at_32_pixels * 32**2 // max(feed.side, 16) ** 2)
+
+
+def _join(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+
+
+# Three programs, not one: a model's forward pass then compiles once for all of its uses.
+
+
+@functools.cache
+def _compile_view(augmentation: AugmentConfig, devices: Devices) -> Any:
+    def show(images: jax.Array, rows: jax.Array, key: jax.Array) -> jax.Array:
+        one_view = functools.partial(augment, config=augmentation)
+        return jax.vmap(one_view)(images, fold_in_each(key, rows))
+
+    return devices.compile(show, (SPLIT, SPLIT, WHOLE), SPLIT)
+
+
+@functools.cache
+def _compile_forward(model: ResNet18, devices: Devices) -> Any:
+    def forward(variables: Variables, images: jax.Array) -> Any:
+        return model.apply(variables, images)
+
+    return devices.compile(forward, (WHOLE, SPLIT), SPLIT)
+
+
+@functools.lru_cache(maxsize=32)
+def _compile_summary(summarize: Summarize, devices: Devices) -> Any:
+    def stack(outputs: Outputs | list[Outputs]) -> Outputs:
+        if isinstance(outputs, list):
+            return jax.tree.map(lambda *each: jnp.stack(each, axis=1), *outputs)
+        return outputs
+
+    def summary(outputs: Mapping[str, Outputs | list[Outputs]]) -> Mapping[str, jax.Array]:
+        return jax.vmap(summarize)({key: stack(each) for key, each in outputs.items()})
+
+    return devices.compile(summary, (SPLIT,), SPLIT)

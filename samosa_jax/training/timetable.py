@@ -1,0 +1,70 @@
+"""Which images each step of a training sees, and at which rates. Computed on the host."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from samosa_jax.config import TrainConfig
+from samosa_jax.seeds import Seed
+
+STATISTICS_RATE = 0.1  # PyTorch's BatchNorm momentum
+
+
+class Examples(NamedTuple):
+    rows: np.ndarray
+    labels: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Timetable:
+    """A pure function of the step's number, so that training can resume from any step."""
+
+    examples: Examples
+    recipe: TrainConfig
+    seed: Seed
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-len(self.examples.rows) // self.recipe.batch_size)
+
+    @property
+    def steps(self) -> int:
+        return self.recipe.epochs * self.steps_per_epoch
+
+    def batch(self, step: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows, labels and a mask of the real images, each padded to `size`."""
+        epoch, index = divmod(step, self.steps_per_epoch)
+        order = _shuffle(self.seed / "order" / epoch, len(self.examples.rows))
+        real = order[index * self.recipe.batch_size :][: self.recipe.batch_size]
+        # Padding repeats the batch's own images: others could overflow under its statistics.
+        padded = np.resize(real, size)
+        return self.examples.rows[padded], self.examples.labels[padded], np.arange(size) < len(real)
+
+    def rates(self, step: int) -> tuple[float, float]:
+        """The learning rate, and how far the running statistics move towards the batch's."""
+        share_done = (step // self.steps_per_epoch) / self.recipe.epochs
+        decays = sum(share_done >= moment for moment in self.recipe.decay_at)
+        return self.recipe.learning_rate * self.recipe.decay**decays, STATISTICS_RATE
+
+    def snapshot_steps(self) -> tuple[int, ...]:
+        """Evenly spaced moments, in steps done, of which the last is the end."""
+        shares = np.linspace(self.recipe.snapshots_from, 1, self.recipe.snapshots)
+        return tuple(max(1, round(share * self.steps)) for share in shares)
+
+
+class Recalibration(Timetable):
+    """One epoch that leaves the weights alone and averages its batches' statistics equally."""
+
+    @property
+    def steps(self) -> int:
+        return self.steps_per_epoch
+
+    def rates(self, step: int) -> tuple[float, float]:
+        return 0.0, 1 / (step + 1)
+
+
+@functools.lru_cache(maxsize=16)
+def _shuffle(seed: Seed, count: int) -> np.ndarray:
+    return seed.rng().permutation(count)
