@@ -1,0 +1,57 @@
+"""Which settings make a run what it is, and which may change when it resumes."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from samosa_jax.config import Config, flatten
+from samosa_jax.errors import SamosaError
+from samosa_jax.experiment.run_folder import Description, Round
+
+_FREE = ("runtime.", "data.dir", "query.rounds", "eval.rounds")
+
+
+def default_workdir(config: Config) -> Path:
+    """The same folder for a command that may resume, and another for any that may not."""
+    digest = hashlib.sha256(json.dumps(_fixed(config), sort_keys=True).encode()).hexdigest()
+    name = f"{config.data.name}-{config.strategy.name}-seed{config.seed}-{digest[:8]}"
+    return Path("runs") / re.sub(r"[^\w.-]", "_", name)
+
+
+def check_resumable(stored: Description, new: Description, rounds: list[Round], path: Path) -> None:
+    """Refuses whatever would make the folder differ from an unbroken run of `new`."""
+    before, now = _fixed(stored.config), _fixed(new.config)
+    conflicts = [
+        f"{name} was {before[name]!r} and is now {now[name]!r}"
+        for name in before
+        if name in now and before[name] != now[name]
+    ]
+    queried = [each for each in rounds if each.picked]
+    if new.config.query.rounds < len(queried):
+        conflicts.append(
+            f"query.rounds is now {new.config.query.rounds}, but {len(queried)} queries are made"
+        )
+    for each in rounds:
+        was, will_be = (run.config.eval.includes(each.round) for run in (stored, new))
+        # The last round can still be evaluated: no query has followed it.
+        if was != will_be and (each.picked or was):
+            conflicts.append(
+                f"eval.rounds was {stored.config.eval.rounds} and is now {new.config.eval.rounds}, "
+                f"which differ on the finished round {each.round}"
+            )
+            break
+    if stored.data_digest != new.data_digest:
+        conflicts.append("the images or labels in data.dir differ from those that it started with")
+    if conflicts:
+        listed = "".join(f"  {conflict}\n" for conflict in conflicts)
+        raise SamosaError(
+            f"{path} holds a run whose results these changes would alter:\n{listed}"
+            "Undo them to resume it, or choose another --workdir."
+        )
+
+
+def _fixed(config: Config) -> dict[str, Any]:
+    settings = flatten(config.model_dump(mode="json"))
+    return {name: value for name, value in settings.items() if not name.startswith(_FREE)}

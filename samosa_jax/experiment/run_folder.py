@@ -1,0 +1,132 @@
+"""What a run keeps on disk. docs/runs.md describes the format."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import json
+import platform
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import jax
+
+from samosa_jax.config import Config
+from samosa_jax.errors import SamosaError
+from samosa_jax.files import write_atomically
+
+FORMAT_VERSION = 1
+_PACKAGES = ("samosa-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+@dataclasses.dataclass(frozen=True)
+class Round:
+    """A line of rounds.jsonl. Counts and accuracies are from before its query, the rest after."""
+
+    round: int
+    known: int
+    unknown: int
+    accuracy: float | None
+    averaged_accuracy: float | None
+    picked: list[int]
+    precision: float | None
+    recall: float | None
+    seconds: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    """What config.json says of a run."""
+
+    config: Config
+    classes: tuple[str, ...]  # the known ones, in the order of the target's outputs
+    data_digest: str
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Shuts out other writers. The system drops the lock however this process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise SamosaError(
+                f"Another process is running in {self.path}. "
+                "Wait for it, stop it, or choose another --workdir."
+            ) from None
+        with held:
+            yield
+
+    def holds_work(self) -> bool:
+        return any((self.path / name).exists() for name in ("rounds.jsonl", "checkpoints"))
+
+    def read_description(self) -> Description | None:
+        """None for a run that has not started."""
+        path = self.path / "config.json"
+        if not path.exists():
+            if self.holds_work():
+                raise SamosaError(
+                    f"{self.path} holds results or checkpoints but no config.json. "
+                    "Restore that file, or choose another --workdir."
+                )
+            return None
+        with _reading(path):
+            stored = json.loads(path.read_text("utf-8"))
+            if stored["format_version"] > FORMAT_VERSION:
+                raise SamosaError(f"{path} is from a newer samosa_jax. Upgrade to open it.")
+            config = Config.parse({name: stored[name] for name in Config.model_fields})
+            return Description(config, tuple(stored["classes"]), stored["data_digest"])
+
+    def write_description(self, description: Description, devices: list[jax.Device]) -> None:
+        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        stored = {
+            "format_version": FORMAT_VERSION,
+            **description.config.model_dump(mode="json"),
+            "classes": description.classes,
+            "data_digest": description.data_digest,
+            "versions": {"python": platform.python_version(), **versions},
+            "devices": [device.device_kind for device in devices],
+        }
+        write_atomically(self.path / "config.json", json.dumps(stored, indent=2) + "\n")
+
+    def read_rounds(self) -> list[Round]:
+        path = self.path / "rounds.jsonl"
+        if not path.exists():
+            return []
+        with _reading(path):
+            lines = path.read_text("utf-8").splitlines()
+            rounds = [Round(**json.loads(line)) for line in lines if line.strip()]
+            if [each.round for each in rounds] != list(range(len(rounds))):
+                raise ValueError("rounds are missing or out of order")
+            return rounds
+
+    def write_rounds(self, rounds: list[Round]) -> None:
+        """The moment at which a round counts as done."""
+        lines = (json.dumps(vars(each)) + "\n" for each in rounds)
+        write_atomically(self.path / "rounds.jsonl", "".join(lines))
+
+    def checkpoints(self, round_index: int) -> Path:
+        return self.path / "checkpoints" / f"round-{round_index:03}"
+
+    def remove_checkpoints(self, keep: set[Path]) -> None:
+        """`keep` may name single checkpoints and whole rounds."""
+        for folder in set(self.path.glob("checkpoints/round-*/")) - keep:
+            contents = set(folder.glob("*/"))
+            for path in contents - keep if contents & keep else [folder]:
+                shutil.rmtree(path)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError) as error:
+        raise SamosaError(
+            f"{path} is damaged, or is not a run's ({type(error).__name__}: {error}). "
+            "Restore it, or choose another --workdir."
+        ) from error

@@ -1,0 +1,60 @@
+"""Small data and settings that many tests share, so that they share compiled programs too."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+from samosa_jax import ResNet18, load_config
+from samosa_jax.config import AugmentConfig, TrainConfig
+from samosa_jax.seeds import Seed
+from samosa_jax.training.devices import Devices
+from samosa_jax.training.feed import Feed
+from samosa_jax.training.fit import Job
+from samosa_jax.training.learner import Learner
+from samosa_jax.training.timetable import Examples, Timetable
+
+QUICK = {
+    "model.width": 4,
+    "train.epochs": 3,
+    "query.rounds": 2,
+    "query.budget": 20,
+    "augment.shift": 1,
+    "runtime.devices": 1,
+}
+MODEL = ResNet18(num_classes=3, width=4)
+
+
+def quick(**overrides):
+    """A digits run of a few seconds. `train__epochs=1` overrides `train.epochs`."""
+    return load_config("digits", QUICK | {k.replace("__", "."): v for k, v in overrides.items()})
+
+
+def command(workdir, *flags):
+    settings = [f"--config.{name}={value}" for name, value in QUICK.items()]
+    module = [sys.executable, "-m", "samosa_jax.main"]
+    return [*module, "--config=digits", f"--workdir={workdir}", *settings, *flags]
+
+
+def start(workdir, *flags, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command(workdir, *flags), env=os.environ, **pipes, **options)
+
+
+def outcome(rounds):
+    """Everything about the rounds but their times."""
+    return [vars(each) | {"seconds": None} for each in rounds]
+
+
+def random_images(count, side=16, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (count, side, side, 3), np.uint8)
+
+
+def make_job(count=19, devices=1, resident=None, name="job", learner=None, **recipe):
+    """By default, epochs of two full batches of 8 and a last one of 3."""
+    examples = Examples(np.arange(count) + 2, np.arange(count) % 3)
+    recipe = TrainConfig(**{"epochs": 2, "batch_size": 8} | recipe)
+    feed = Feed(random_images(count + 5), Devices.local(devices), resident)
+    learner = learner or Learner(MODEL, AugmentConfig(shift=2))
+    return Job(name, learner, Timetable(examples, recipe, Seed(name)), feed)

@@ -1,0 +1,110 @@
+import pytest
+
+from samosa_jax import SamosaError, cli, load_config
+from samosa_jax.config_files import preset_names
+from samosa_jax.strategies import make_strategy
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The config that a command line would run."""
+
+    def parse(*flags):
+        configs = []
+        monkeypatch.setattr(cli, "run_experiment", lambda config, *_: configs.append(config))
+        assert cli.main(["run", *flags]) == 0
+        return configs[0]
+
+    return parse
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_a_preset_by_name_is_the_file_in_configs(name, pytestconfig):
+    config = load_config(name)
+    assert config == load_config(pytestconfig.rootpath / "configs" / f"{name}.py")
+    assert config.data.name in name
+
+
+def test_flags_override_nones_tuples_and_options_the_file_lacks(parsed, tmp_path):
+    (tmp_path / "flags").write_text("--config.eval.rounds=(5,10)\n--config.data.dir=2024\n")
+    config = parsed(
+        "--config.strategy.rho=0.1",
+        "--config=cifar100",
+        f"--flagfile={tmp_path / 'flags'}",
+        "--config.train.average",
+        "--noconfig.augment.flip",
+        "--config.train.epochs",
+        "7",
+        "--config.data.mean=None",
+    )
+    assert (config.eval.rounds, str(config.data.dir), config.data.mean) == ((5, 10), "2024", None)
+    assert (config.train.average, config.augment.flip, config.train.epochs) == (True, False, 7)
+    assert make_strategy(config.strategy).rho == 0.1
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("(5,)", (5,)), ("5", (5,)), ("[5, 8]", (5, 8)), ("()", ()), ("", ())]
+)
+def test_ways_to_spell_a_tuple(text, expected):
+    assert load_config("cifar10", {"eval.rounds": text}).eval.rounds == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("cat, sea lion", ("cat", "sea lion")),
+        ("('a, b', \"c\")", ("a, b", "c")),
+        ("(007,1.10)", ("007", "1.10")),
+        ("jack-o'-lantern,fox (red)", ("jack-o'-lantern", "fox (red)")),
+    ],
+)
+def test_class_names_stay_as_typed(text, expected):
+    assert load_config("digits", {"data.known_classes": text}).data.known_classes == expected
+
+
+def test_a_share_overrides_a_presets_count():
+    data = load_config("st_conal_cifar10", {"data.initial_fraction": 0.1}).data
+    assert (data.initial_fraction, data.initial_count) == (0.1, None)
+
+
+def test_a_config_file_of_ones_own(tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text("def get_config():\n    return {'train': {'epochs': 2}}\n")
+    assert load_config(path).train.epochs == 2
+    path.write_text("def get_config():\n    return {'train': {'epoch': 2}}\n")
+    with pytest.raises(SamosaError, match=r"Did you mean train\.epochs"):
+        load_config(path)
+    path.write_text("def config():\n    return {}\n")
+    with pytest.raises(SamosaError, match="get_config"):
+        load_config(path)
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config.train.epoch=3", "train.epoch is not a setting. Did you mean train.epochs?"),
+        ("--config.trian.epochs=3", "trian.epochs is not a setting. Did you mean train.epochs?"),
+        ("--config.budget=3", "Did you mean query.budget?"),
+        ("--config.strategy=random", "Did you mean strategy.name?"),
+        ("--config.strategy.name=samosas", "'samosas' is not a strategy"),
+        ("--config.strategy.rh0=1", "strategy.rh0 is not a setting"),
+        ("--config.strategy.rho=-1", "strategy.rho = '-1'"),
+        ("--config.train.learning_rate=nan", "train.learning_rate = 'nan'"),
+        ("--config.train.epochs=2.5", "train.epochs = '2.5'"),
+        ("--config.data.known_fraction=40", "data.known_fraction = '40'"),
+        ("--config.data.known_fraction=0.1", "needs at least two"),
+        ("--config.data.initial_count=5000", "data.initial_count asks for 5000"),
+        ("--config.data.initial_fraction=0.0001", "data.initial_fraction asks for 0"),
+        ("--config.data.name=mnist", "mnist"),
+        ("--config.eval.rounds=(99,)", "past the last round"),
+        ("--config.query.candidates=5", "at least query.budget"),
+        ("--config.runtime.devices=99", "runtime.devices is 99"),
+        ("--config=digit", "neither a config file nor a preset"),
+        ("--workdri=x", "Did you mean: workdir"),
+        ("seed=3", "not a flag"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(flag, message, tmp_path, capsys):
+    assert cli.main(["run", "--config=digits", f"--workdir={tmp_path / 'run'}", flag]) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,16 @@
+import subprocess
+import sys
+
+CHECK = """
+import os, sys, jax
+before = dict(jax.config.values), dict(os.environ)
+import samosa_jax.cli
+assert before == (dict(jax.config.values), dict(os.environ))
+assert not jax._src.xla_bridge.backends_are_initialized()
+assert not {"torch", "tensorflow", "sklearn", "orbax.checkpoint"} & set(sys.modules)
+"""
+
+
+def test_importing_changes_no_global_state_and_loads_nothing_heavy():
+    result = subprocess.run([sys.executable, "-c", CHECK], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
