@@ -23,4 +23,5 @@ def get_config() -> ConfigDict:
     config.train.epochs = 30
     config.train.batch_size = 32
     config.train.learning_rate = 0.05
+    config.train.precision = "float32"  # images this small gain nothing from bfloat16
     return config

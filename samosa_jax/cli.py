@@ -1,5 +1,6 @@
 """The `samosa` command: flags in, messages out."""
 
+import logging
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -45,6 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if {command, *arguments} & {"-h", "--help", "--helpfull"}:
         print(USAGE)
         return 0
+    _hide_orbax_tracebacks()
     try:
         if command not in COMMANDS:
             raise SamosaError(f"{command!r} is not a command. The commands: {', '.join(COMMANDS)}.")
@@ -56,6 +58,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("Interrupted. The same command resumes.", file=sys.stderr)
         return 130
     return 0
+
+
+def _hide_orbax_tracebacks() -> None:
+    """A checkpoint that fails is reported once, by its error, and not again by each array."""
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    sys.unraisablehook = lambda unraisable: None
 
 
 def _parse_flags(arguments: list[str], *names: str) -> dict[str, str]:

@@ -21,12 +21,11 @@ class BasicBlock(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, mode: TrainMode | None) -> jax.Array:
         y = Conv(self.features, stride=self.stride, name="conv1")(x)
-        y = nn.relu(BatchNorm(name="bn1")(y, mode))
-        y = BatchNorm(name="bn2")(Conv(self.features, name="conv2")(y), mode)
+        y = Conv(self.features, name="conv2")(BatchNorm(name="bn1")(y, mode))
         if x.shape != y.shape:
             x = Conv(self.features, size=1, stride=self.stride, name="shortcut_conv")(x)
-            x = BatchNorm(name="shortcut_bn")(x, mode)
-        return nn.relu(x + y)
+            x = BatchNorm(relu=False, name="shortcut_bn")(x, mode)
+        return BatchNorm(name="bn2")(y, mode, shortcut=x)
 
 
 class ResNet18(nn.Module):
@@ -42,7 +41,7 @@ class ResNet18(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, mode: TrainMode | None = None) -> Outputs:
         x = ((images / 255 - jnp.array(self.mean)) / jnp.array(self.std)).astype(self.dtype)
-        x = nn.relu(BatchNorm(name="stem_bn")(Conv(self.width, name="stem_conv")(x), mode))
+        x = BatchNorm(name="stem_bn")(Conv(self.width, name="stem_conv")(x), mode)
         for stage in range(4):
             for block in range(2):
                 stride = 2 if stage > 0 and block == 0 else 1

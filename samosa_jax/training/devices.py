@@ -9,6 +9,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from samosa_jax.errors import SamosaError
+from samosa_jax.training import cpu
 
 AXIS = "batch"
 WHOLE = P()  # a copy on every device
@@ -40,6 +41,10 @@ class Devices:
     def are_cpus(self) -> bool:
         return self.first.platform == "cpu"
 
+    @property
+    def fastest_precision(self) -> str:
+        return "bfloat16" if not self.are_cpus or cpu.has_fast_bfloat16() else "float32"
+
     def singly(self) -> list["Devices"]:
         return [Devices(Mesh([device], (AXIS,))) for device in self.mesh.devices.flat]
 
@@ -57,4 +62,7 @@ class Devices:
         mapped = jax.shard_map(
             fn, mesh=self.mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
         )
+        if self.are_cpus:
+            jit_options["compiler_options"] = cpu.compiler_options()
+            mapped.__name__ = f"{mapped.__name__}_{cpu.signature()}"  # part of the cache's key
         return jax.jit(mapped, **jit_options)

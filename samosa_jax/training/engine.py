@@ -99,14 +99,14 @@ class Engine:
 def make_model(config: Config, network: Network, num_known: int, devices: Devices) -> ResNet18:
     """`config.data` must have its mean and deviation filled in."""
     assert config.data.mean and config.data.std
-    automatic = "float32" if devices.are_cpus else "bfloat16"
+    precision = config.train.precision
     return ResNet18(
         num_classes=num_known + network.open_set,
         width=network.width or config.model.width,
         dropout=config.model.dropout,
         mean=config.data.mean,
         std=config.data.std,
-        dtype=automatic if config.train.precision == "auto" else config.train.precision,
+        dtype=devices.fastest_precision if precision == "auto" else precision,
     )
 
 

@@ -52,4 +52,4 @@ def _look_up(flat: np.ndarray, rows: np.ndarray, side: int) -> np.ndarray:
 
 @functools.cache
 def _gather(devices: Devices, spec: P, side: int) -> Callable:
-    return devices.compile(functools.partial(_look_up, side=side), (WHOLE, spec), spec)
+    return devices.compile(lambda flat, rows: _look_up(flat, rows, side), (WHOLE, spec), spec)
