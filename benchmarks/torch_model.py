@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
-from flax.traverse_util import flatten_dict
 from torch import nn
 from torch.nn import functional
+
+from benchmarks.work import torch_names
 
 
 class Block(nn.Module):
@@ -51,15 +51,7 @@ class ResNet18(nn.Module):
 
 
 def from_flax(variables: Mapping[str, Any]) -> dict[str, torch.Tensor]:
-    """Our variables, under PyTorch's names and in its order of axes."""
-    names = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
-    axes = {1: (0,), 2: (1, 0), 4: (3, 2, 0, 1)}
-    return {
-        ".".join([*path, names.get(leaf, leaf)]): torch.tensor(
-            np.asarray(array).transpose(axes[array.ndim])
-        )
-        for (_, *path, leaf), array in flatten_dict(variables).items()
-    }
+    return {name: torch.tensor(array) for name, array in torch_names(variables).items()}
 
 
 def load_flax(model: nn.Module, variables: Mapping[str, Any]) -> nn.Module:

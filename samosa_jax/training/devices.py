@@ -45,6 +45,11 @@ class Devices:
     def fastest_precision(self) -> str:
         return "bfloat16" if not self.are_cpus or cpu.has_fast_bfloat16() else "float32"
 
+    @property
+    def steps_per_dispatch(self) -> int:
+        """A CPU gains nothing from more than one: its steps are long."""
+        return 1 if self.are_cpus else 16
+
     def singly(self) -> list["Devices"]:
         return [Devices(Mesh([device], (AXIS,))) for device in self.mesh.devices.flat]
 

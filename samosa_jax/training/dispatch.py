@@ -73,14 +73,19 @@ def compile_steps(learners: tuple[Learner, ...], devices: Devices) -> Any:
     return devices.compile(train_steps, in_specs, WHOLE, donate_argnums=0)
 
 
+def make_batch(inputs: Chunk, key: jax.Array, device_index: Any = 0) -> Batch:
+    """One device's share of one step. An image's key follows its place in the whole batch."""
+    share = len(inputs.mask)
+    keys = fold_in_each(
+        jax.random.fold_in(key, inputs.number), device_index * share + jnp.arange(share)
+    )
+    return Batch(inputs.images, inputs.labels, inputs.mask, keys, *inputs.rates)
+
+
 def _step(
     learner: Learner, state: TrainState, key: jax.Array, inputs: Chunk
 ) -> tuple[TrainState, jax.Array]:
-    share = len(inputs.mask)
-    positions = jax.lax.axis_index(AXIS) * share + jnp.arange(share)
-    keys = fold_in_each(jax.random.fold_in(key, inputs.number), positions)
-    batch = Batch(inputs.images, inputs.labels, inputs.mask, keys, *inputs.rates)
-    return learner.step(state, batch, AXIS)
+    return learner.step(state, make_batch(inputs, key, jax.lax.axis_index(AXIS)), AXIS)
 
 
 def _keep_if_active(inputs: Chunk, new: TrainState, old: TrainState) -> TrainState:

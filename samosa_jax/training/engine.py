@@ -89,7 +89,7 @@ class Engine:
         self, jobs: list[Job], checkpoints: Checkpoints | None, report: Report
     ) -> list[Fitted]:
         runtime = self.config.runtime
-        length = runtime.steps_per_dispatch or (1 if self.devices.are_cpus else 16)
+        length = runtime.steps_per_dispatch or self.devices.steps_per_dispatch
         company = {"in_turn": 1, "apart": self.devices.count, "together": len(jobs) or 1}
         size = company[runtime.networks]
         groups = (jobs[start : start + size] for start in range(0, len(jobs), size))

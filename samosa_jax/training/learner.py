@@ -15,6 +15,8 @@ from samosa_jax.training.sam import sam
 
 Variables = dict[str, Any]  # Flax's {"params": ..., "batch_stats": ...}
 
+_VIEW, _DESCENT, _ASCENT = range(3)  # the uses of an image's key
+
 
 class TrainState(NamedTuple):
     variables: Variables
@@ -28,6 +30,9 @@ class Batch(NamedTuple):
     keys: jax.Array  # [batch]
     learning_rate: jax.Array  # rates come as data, so one program serves every schedule
     statistics_rate: jax.Array
+
+    def keys_for(self, use: int) -> jax.Array:
+        return jax.vmap(jax.random.fold_in, (0, None))(self.keys, use)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,16 +56,16 @@ class Learner:
     def start_from(self, variables: Variables) -> TrainState:
         return TrainState(variables, self._optimizer().init(variables["params"]))
 
+    def views(self, batch: Batch) -> jax.Array:
+        one_view = functools.partial(augment, config=self.augmentation)
+        return jax.vmap(one_view)(batch.images, batch.keys_for(_VIEW))
+
     def step(
         self, state: TrainState, batch: Batch, axis: str | None = None
     ) -> tuple[TrainState, jax.Array]:
         """The next state and the batch's loss. `axis` names the devices that share the batch."""
-        view_keys, descent_keys, ascent_keys = jax.vmap(
-            lambda key: jax.random.split(key, 3), out_axes=1
-        )(batch.keys)
-        images = jax.vmap(functools.partial(augment, config=self.augmentation))(
-            batch.images, view_keys
-        )
+        images = self.views(batch)
+        descent_keys, ascent_keys = batch.keys_for(_DESCENT), batch.keys_for(_ASCENT)
 
         def local_loss(params: optax.Params, keys: jax.Array) -> tuple[jax.Array, Variables]:
             mode = TrainMode(batch.mask, keys, batch.statistics_rate, axis)

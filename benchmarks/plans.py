@@ -1,0 +1,104 @@
+"""The cases and contestants of each mode, the most telling first."""
+
+from typing import NamedTuple
+
+
+class Steps(NamedTuple):
+    """SGD steps, SAM steps and scoring for one shape. The counts are for each timing."""
+
+    width: int
+    side: int
+    steps: int
+    scored: int
+    variants: bool = False
+    overheads: bool = False
+
+    def __str__(self) -> str:
+        return f"steps-w{self.width}-{self.side}px"
+
+
+class Round(NamedTuple):
+    """A SAMOSA round on 32 px images: three networks, evaluation, scoring and selection."""
+
+    width: int
+    labelled: int
+    epochs: int
+    pool: int
+    published: bool = False
+
+    def __str__(self) -> str:
+        return f"round-w{self.width}-{self.labelled}"
+
+
+class Variant(NamedTuple):
+    settings: dict
+    flags: str = ""
+    copies: int = 1  # processes that share the device
+
+
+class Plan(NamedTuple):
+    cases: tuple[Steps | Round, ...]
+    variants: dict[str, Variant]
+    repeats: int
+    round_repeats: int
+    minutes: float | None = None
+
+
+_GRAPHS = "--xla_gpu_enable_command_buffer=+CONVOLUTION --xla_gpu_graph_min_graph_size=1"
+_LOOP_GRAPHS = _GRAPHS.replace("+CONVOLUTION", "+CONVOLUTION,+WHILE")
+_ONE_STEP, _TOGETHER = {"runtime.steps_per_dispatch": 1}, {"runtime.networks": "together"}
+_GPU_VARIANTS = {
+    "one step a dispatch": Variant(_ONE_STEP),
+    "64 steps a dispatch": Variant({"runtime.steps_per_dispatch": 64}),
+    "graphs, one step": Variant(_ONE_STEP, _GRAPHS),
+    "graphs": Variant({}, _GRAPHS),
+    "graphs with the loop": Variant({}, _LOOP_GRAPHS),
+    "together": Variant(_TOGETHER),
+    "together, concurrent graphs": Variant(
+        _TOGETHER, f"{_GRAPHS} --xla_gpu_command_buffer_scheduling_mode=CONCURRENT"
+    ),
+    "three runs on the device": Variant({}, copies=3),
+}
+_CPU_VARIANTS = {
+    "together": Variant(_TOGETHER),
+    "float32": Variant({"train.precision": "float32"}),
+}
+_GPU_CASES = (
+    Steps(16, 32, 256, 100_000, variants=True, overheads=True),
+    Round(16, 15_000, 8, 35_000, published=False),
+    Steps(64, 32, 128, 20_000, variants=True),
+    Round(16, 100, 300, 49_900),
+    Round(64, 15_000, 4, 35_000),
+    Steps(16, 64, 128, 20_000),
+    Steps(64, 64, 64, 5_000),
+    Round(64, 100, 100, 49_900),
+)
+
+PLANS = {
+    "cpu": Plan(
+        (
+            Steps(16, 32, 8, 2048, variants=True, overheads=True),
+            Round(16, 15_000, 1, 2048, published=True),
+            Round(16, 100, 15, 1024, published=True),
+            Steps(64, 32, 1, 256),
+            Round(64, 1_500, 1, 256),
+            Round(64, 100, 3, 256),
+            Steps(16, 64, 2, 512),
+            Steps(64, 64, 1, 64),
+        ),
+        _CPU_VARIANTS,
+        repeats=5,
+        round_repeats=2,
+    ),
+    "gpu": Plan(_GPU_CASES, _GPU_VARIANTS, repeats=3, round_repeats=1, minutes=8),
+    # A TPU serves one process at a time, so there are no variants to alternate with.
+    "tpu": Plan(_GPU_CASES, {}, repeats=5, round_repeats=2),
+    # The GPU mode's whole route, small enough for a CPU.
+    "rehearsal": Plan(
+        (Steps(4, 8, 2, 1024, variants=True, overheads=True), Round(4, 200, 1, 128, True)),
+        _GPU_VARIANTS,
+        repeats=2,
+        round_repeats=1,
+        minutes=8,
+    ),
+}
