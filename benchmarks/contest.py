@@ -19,7 +19,7 @@ from benchmarks.plans import Plan, Round, Steps
 from benchmarks.worker import ROOT, Worker, WorkerFailed, last_line
 
 WORKS = ("sgd", "sam", "scoring")
-TOLERANCE = 0.05  # relative; bfloat16 against float32 takes up to half of it
+TOLERANCE = 0.05  # above the rounding of bfloat16, and below the gap between SAM and SGD
 
 
 def relative_error(found: dict, expected: dict) -> float:
@@ -100,7 +100,7 @@ class Contest:
 
         for name in entries["ours"].works:
             count = case.scored if name == "scoring" else case.steps
-            for _ in range(self.plan.repeats):
+            for _ in range(case.repeats):
                 for label, entry in entries.items():
                     if name in entry.works:
                         # On a GPU the published style is too slow to be given the same amount.

@@ -77,7 +77,7 @@ class Ours:
             rows = np.arange(work.BATCH)
             found = predict(predictors, self.strategy.summarize, self.engine.feed, rows)
             return {"scores": found["score"].tolist()}
-        *_, state = self._train(name, self._fresh_states(name), work.CHECK_STEPS, _CheckTimetable)
+        *_, state = self._train(name, self._fresh_states(name), 1, _CheckTimetable)
         after = jax.device_get(state.variables)
         if name in self.trained:
             self.trained[name] = after
@@ -164,7 +164,7 @@ class Ours:
 
     def _save_inputs(self, folder: Path) -> None:
         table = Timetable(self.examples, self.config.train, Seed(""))
-        chunk = make_chunk(table, self.engine.feed, range(work.CHECK_STEPS), work.CHECK_STEPS)
+        chunk = make_chunk(table, self.engine.feed, range(1), 1)
         views = jax.jit(jax.vmap(lambda inputs: self.learner.views(make_batch(inputs, self.key))))
         np.savez(folder / "batches.npz", images=views(jax.device_get(chunk)), labels=chunk.labels)
         np.savez(folder / "start.npz", **work.torch_names(self.start.variables))

@@ -10,6 +10,7 @@ class Steps(NamedTuple):
     side: int
     steps: int
     scored: int
+    repeats: int = 3
     variants: bool = False
     overheads: bool = False
 
@@ -39,7 +40,6 @@ class Variant(NamedTuple):
 class Plan(NamedTuple):
     cases: tuple[Steps | Round, ...]
     variants: dict[str, Variant]
-    repeats: int
     round_repeats: int
     minutes: float | None = None
 
@@ -65,7 +65,7 @@ _CPU_VARIANTS = {
 }
 _GPU_CASES = (
     Steps(16, 32, 256, 100_000, variants=True, overheads=True),
-    Round(16, 15_000, 8, 35_000, published=False),
+    Round(16, 15_000, 8, 35_000),
     Steps(64, 32, 128, 20_000, variants=True),
     Round(16, 100, 300, 49_900),
     Round(64, 15_000, 4, 35_000),
@@ -77,7 +77,7 @@ _GPU_CASES = (
 PLANS = {
     "cpu": Plan(
         (
-            Steps(16, 32, 8, 2048, variants=True, overheads=True),
+            Steps(16, 32, 8, 2048, repeats=5, variants=True, overheads=True),
             Round(16, 15_000, 1, 2048, published=True),
             Round(16, 100, 15, 1024, published=True),
             Steps(64, 32, 1, 256),
@@ -87,17 +87,15 @@ PLANS = {
             Steps(64, 64, 1, 64),
         ),
         _CPU_VARIANTS,
-        repeats=5,
         round_repeats=2,
     ),
-    "gpu": Plan(_GPU_CASES, _GPU_VARIANTS, repeats=3, round_repeats=1, minutes=8),
+    "gpu": Plan(_GPU_CASES, _GPU_VARIANTS, round_repeats=1, minutes=8),
     # A TPU serves one process at a time, so there are no variants to alternate with.
-    "tpu": Plan(_GPU_CASES, {}, repeats=5, round_repeats=2),
+    "tpu": Plan(_GPU_CASES, {}, round_repeats=2),
     # The GPU mode's whole route, small enough for a CPU.
     "rehearsal": Plan(
-        (Steps(4, 8, 2, 1024, variants=True, overheads=True), Round(4, 200, 1, 128, True)),
+        (Steps(8, 16, 2, 1024, variants=True, overheads=True), Round(8, 200, 1, 128, True)),
         _GPU_VARIANTS,
-        repeats=2,
         round_repeats=1,
         minutes=8,
     ),

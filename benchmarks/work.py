@@ -9,7 +9,6 @@ import numpy as np
 BATCH, CLASSES, TEST_IMAGES = 128, 100, 500
 LEARNING_RATE, MOMENTUM, WEIGHT_DECAY, RHO = 0.01, 0.9, 5e-4, 0.05
 MEAN, STD = (0.5071, 0.4867, 0.4408), (0.2675, 0.2565, 0.2761)
-CHECK_STEPS = 2
 
 # The networks that one step of each work trains, by SAM's radius. "three" is a round's.
 STEP_WORKS = {"sgd": (None,), "sam": (RHO,), "three": (None, None, RHO)}

@@ -89,8 +89,8 @@ def predict(
 
 
 def _default_batch_size(feed: Feed) -> int:
-    """Large enough to fill an accelerator; on a CPU, small enough to stay in its cache."""
-    at_32_pixels = 64 if feed.devices.are_cpus else 2048
+    """The same number of pixels at any side: enough to keep the devices busy."""
+    at_32_pixels = 256 if feed.devices.are_cpus else 2048
     return feed.devices.count * max(1, at_32_pixels * 32**2 // max(feed.side, 16) ** 2)
 
 
