@@ -1,28 +1,32 @@
 PYTHON ?= python3
 VENV ?= .venv
+# On an accelerator: make demo EXTRA=cuda13 (or cuda12, or tpu).
+EXTRA ?=
 BIN = $(VENV)/bin
+INSTALLED = $(VENV)/installed$(EXTRA)
+DEV_INSTALLED = $(VENV)/dev-installed
 
 .PHONY: demo test lint benchmark
 
-demo: $(VENV)/installed
+demo: $(INSTALLED)
 	$(BIN)/samosa run --config=digits
 
-test: $(VENV)/installed-dev
+test: $(DEV_INSTALLED)
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-lint: $(VENV)/installed-dev
+lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: $(VENV)/installed-dev
+benchmark: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks
 
-$(VENV)/installed: pyproject.toml
+$(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m pip install -q -e '.$(if $(EXTRA),[$(EXTRA)])'
 	touch $@
 
-$(VENV)/installed-dev: $(VENV)/installed constraints.txt
+$(DEV_INSTALLED): $(INSTALLED) constraints.txt
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,tfds]'
 	touch $@

@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.contest import Contest
 from benchmarks.plans import PLANS
 from benchmarks.tables import render
-from benchmarks.worker import WorkerFailed
+from benchmarks.worker import last_line
 
 STORED = Path(__file__).parent / "results"
 
@@ -33,13 +33,12 @@ def main() -> int:
     started = time.monotonic()
 
     # Asked in other processes, so that this one holds no device.
-    ask = "import jax; d = jax.devices()[0]; print(d.platform, d.device_kind)"
-    device, _, kind = subprocess.check_output([sys.executable, "-c", ask], text=True).partition(" ")
-    ask = f"import torch; assert torch.cuda.is_available() == {device == 'gpu'}"
-    has_torch = not options.no_torch and device != "tpu"
+    ask = "import jax; d = jax.local_devices(); print(d[0].platform, len(d), d[0].device_kind)"
+    device, count, kind = subprocess.check_output([sys.executable, "-c", ask], text=True).split(
+        " ", 2
+    )
     has_torch = (
-        has_torch
-        and not subprocess.run([options.torch_python, "-c", ask], capture_output=True).returncode
+        not options.no_torch and device != "tpu" and _has_torch(options.torch_python, device)
     )
     plan = PLANS[options.mode or device]
     minutes = options.minutes or plan.minutes
@@ -56,23 +55,28 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as scratch:
         torch_python = options.torch_python if has_torch else None
-        contest = Contest(plan, Path(scratch), device, torch_python, deadline)
+        contest = Contest(plan, Path(scratch), device, int(count), torch_python, deadline)
         alarm = threading.Timer(deadline - time.monotonic() if deadline else 1e9, contest.stop)
         alarm.daemon = True
         alarm.start()
         for case in (each for each in plan.cases if re.search(options.only, str(each))):
             print(f"{time.monotonic() - started:5.0f} s  {case}", file=sys.stderr, flush=True)
-            try:
-                report["cases"].append(contest.run(case))
-            except (WorkerFailed, subprocess.TimeoutExpired) as error:
-                late = deadline and time.monotonic() >= deadline
-                report["cases"].append(
-                    {"case": str(case), "failed": "out of time" if late else str(error)}
-                )
+            report["cases"].append(contest.run(case))
             Path(f"{options.out}.json").write_text(json.dumps(report, indent=1) + "\n")
             Path(f"{options.out}.md").write_text(render(report, stored))
     print(render(report, stored))
-    return int(any("failed" in case for case in report["cases"]))
+    results = [
+        each for case in report["cases"] for each in (case, *case.get("contestants", {}).values())
+    ]
+    return int(any("failed" in each or "disagrees" in each for each in results))
+
+
+def _has_torch(python: str, device: str) -> bool:
+    ask = f"import torch; assert {device == 'cpu'} or torch.cuda.is_available(), 'it has no GPU'"
+    answer = subprocess.run([python, "-c", ask], capture_output=True, text=True)
+    if answer.returncode:
+        print(f"Timing ours alone, without PyTorch: {last_line(answer.stderr)}", file=sys.stderr)
+    return not answer.returncode
 
 
 def _processor() -> str:

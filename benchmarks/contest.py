@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import itertools
 import json
 import shutil
 import statistics
@@ -19,13 +20,16 @@ from benchmarks.plans import Plan, Round, Steps
 from benchmarks.worker import ROOT, Worker, WorkerFailed, last_line
 
 WORKS = ("sgd", "sam", "scoring")
-TOLERANCE = 0.05  # above the rounding of bfloat16, and below the gap between SAM and SGD
+# Relative errors. Rounding to bfloat16 grows on the way back to the stem, but a wrong gradient
+# is off by about 1. The head's bound is below the gap between a SAM step and an SGD step.
+TOLERANCES = {"scores": 0.05, "head": 0.08, "stem": 0.6}
 
 
-def relative_error(found: dict, expected: dict) -> float:
-    [(name, right)] = expected.items()
-    error = np.linalg.norm(np.subtract(found[name], right)) / np.linalg.norm(right)
-    return float(np.nan_to_num(error, nan=np.inf))
+def relative_errors(found: dict, expected: dict) -> dict[str, float]:
+    return {
+        name: float(np.linalg.norm(np.subtract(found[name], right)) / np.linalg.norm(right))
+        for name, right in expected.items()
+    }
 
 
 @dataclasses.dataclass
@@ -43,6 +47,22 @@ class Entry:
         except WorkerFailed as error:
             self.result["failed"], self.works = str(error), ()
 
+    def compile(self) -> None:
+        with self.noting_failure():
+            self.result |= self.workers[0].call("describe")
+            self.result["compile_cold"] = max(self.call_all("compile", self.works))
+
+    def check(self, expected: dict, folder: Path) -> None:
+        """A contestant that disagrees is still timed, but is marked and left out of the ratios."""
+        with self.noting_failure():
+            for name in self.works:
+                found = self.workers[0].call("check", name, str(folder))
+                for part, error in relative_errors(found, expected[name]).items():
+                    errors = self.result.setdefault("differences", {})
+                    errors[part] = max(error, errors.get(part, 0))
+                    if not error <= TOLERANCES[part]:
+                        self.result["disagrees"] = True
+
     def call_all(self, *call: object) -> list:
         with concurrent.futures.ThreadPoolExecutor(len(self.workers)) as threads:
             return list(threads.map(lambda worker: worker.call(*call), self.workers))
@@ -53,70 +73,68 @@ class Contest:
     plan: Plan
     scratch: Path
     platform: str
+    devices: int
     torch_python: str | None
     deadline: float | None
     _workers: list[Worker] = dataclasses.field(default_factory=list)
     _fastest_style: dict[int, str] = dataclasses.field(default_factory=dict)
 
     def run(self, case: Steps | Round) -> dict:
-        folder = self.scratch / str(case)
+        """Keeps whatever was measured before a failure or the deadline."""
+        folder, outcome = self.scratch / str(case), {"case": str(case), **case._asdict()}
         folder.mkdir()
         try:
-            run = self._steps if isinstance(case, Steps) else self._round
-            return {"case": str(case), **case._asdict(), **run(case, folder)}
+            self._check_deadline()
+            (self._steps if isinstance(case, Steps) else self._round)(case, folder, outcome)
+        except (WorkerFailed, subprocess.TimeoutExpired) as error:
+            outcome["failed"] = "out of time" if self._is_late() else str(error)
         finally:
             self.stop()
+        return outcome
+
+    def _is_late(self) -> bool:
+        return self.deadline is not None and time.monotonic() >= self.deadline
+
+    def _check_deadline(self) -> None:
+        if self._is_late():
+            raise WorkerFailed
 
     def stop(self) -> None:
         while self._workers:
             self._workers.pop().stop()
 
-    def _steps(self, case: Steps, folder: Path) -> dict:
+    def _steps(self, case: Steps, folder: Path, outcome: dict) -> None:
         entries = self._entries(case, folder)
-        ours = entries["ours"].workers[0]
+        results = outcome["contestants"] = {label: entry.result for label, entry in entries.items()}
+        default, *others = entries.values()
+        ours = default.workers[0]
 
-        def compile_entry(entry: Entry) -> None:
-            with entry.noting_failure():
-                entry.result |= entry.workers[0].call("describe")
-                entry.result["compile_cold"] = max(entry.call_all("compile", entry.works))
+        # Ours compiles and tunes its kernels alone. The variants reuse that through its cache.
+        default.result |= ours.call("describe")
+        default.result["compile_cold"] = ours.call("compile", WORKS)
+        default.result["compile_cached"] = ours.call("compile", WORKS)
+        outcome["limits"] = ours.call("hardware_limits")
+        with concurrent.futures.ThreadPoolExecutor(16 if self.plan.hurried else 1) as threads:
+            list(threads.map(Entry.compile, others))
 
-        # A GPU's host has cores to spare, and eight minutes leave no time to take turns.
-        at_once = len(entries) if self.platform == "gpu" else 1
-        with concurrent.futures.ThreadPoolExecutor(at_once) as threads:
-            list(threads.map(compile_entry, entries.values()))
-        if "failed" in entries["ours"].result:
-            return {"failed": entries["ours"].result["failed"]}
-        entries["ours"].result["compile_cached"] = ours.call("compile", WORKS)
-
-        expected = {name: ours.call("check", name, str(folder)) for name in entries["ours"].works}
-        for entry in list(entries.values())[1:]:
-            with entry.noting_failure():
-                found = {n: entry.workers[0].call("check", n, str(folder)) for n in entry.works}
-                errors = entry.result["errors"] = {
-                    name: relative_error(each, expected[name]) for name, each in found.items()
-                }
-                if max(errors.values(), default=0) > TOLERANCE:
-                    raise WorkerFailed(f"computes something else: {errors}")
-
-        for name in entries["ours"].works:
+        expected = {name: ours.call("check", name, str(folder)) for name in default.works}
+        for entry in others:
+            entry.check(expected, folder)
+        for name in default.works:
             count = case.scored if name == "scoring" else case.steps
-            for _ in range(case.repeats):
-                for label, entry in entries.items():
-                    if name in entry.works:
-                        # On a GPU the published style is too slow to be given the same amount.
-                        slow = label == "published" and self.platform == "gpu"
-                        self._time(entry, name, count // 8 if slow else count)
+            for _, (label, entry) in itertools.product(range(case.repeats), entries.items()):
+                self._check_deadline()
+                if name in entry.works:
+                    slow = label == "published" and self.plan.hurried
+                    self._time(entry, name, -(-count // 8) if slow else count)
+
+        if style := fastest_style(results, "sgd"):
+            self._fastest_style.setdefault(case.width, style)
         for entry in entries.values():
             if entry.works:
                 entry.result["peak_bytes"] = entry.workers[0].call("peak_bytes")
-
-        results = {label: entry.result for label, entry in entries.items()}
-        if style := fastest_style(results, "sgd"):
-            self._fastest_style.setdefault(case.width, style)
-        outcome = {"contestants": results, "limits": ours.call("hardware_limits")}
         if case.overheads:
             outcome["overhead_seconds"] = ours.call("overheads", self._pool(case))
-        return outcome
 
     def _time(self, entry: Entry, name: str, count: int) -> None:
         with entry.noting_failure():
@@ -132,13 +150,14 @@ class Contest:
 
         def ours(settings: dict, flags: str = "") -> Worker:
             options = shape | {"settings": {"runtime.devices": 1} | settings}
-            # Each compiles cold, into a cache of its own.
-            env = {"SAMOSA_CACHE": str(folder / f"cache-{len(self._workers)}"), "XLA_FLAGS": flags}
+            env = {"SAMOSA_CACHE": str(self.scratch / "cache"), "XLA_FLAGS": flags}
             return self._start(sys.executable, "benchmarks.ours", options, env, folder)
 
         variants = self.plan.variants if case.variants else {}
         entries = {"ours": Entry([ours({})], (*WORKS, "three") if variants else WORKS)}
         for label, variant in variants.items():
+            if "runtime.devices" in variant.settings and self.devices == 1:
+                continue
             workers = [ours(variant.settings, variant.flags) for _ in range(variant.copies)]
             entries[label] = Entry(workers, ("three",))
         styles = ("compile", "graph") if self.platform == "gpu" else ("eager", "compile")
@@ -146,28 +165,26 @@ class Contest:
             entries[style] = Entry([self._start_torch(shape | {"style": style}, folder)], WORKS)
         return entries
 
-    def _round(self, case: Round, folder: Path) -> dict:
+    def _round(self, case: Round, folder: Path, outcome: dict) -> None:
         """Round 1 is timed: a first query brings the labelled set to its size."""
         initial = min(case.labelled // 2, 256)
-        sizes = (initial, case.labelled - initial, case.epochs)
-        total = case.labelled + case.pool
+        budget, total = case.labelled - initial, case.labelled + case.pool
         work.write_cifar100(folder / "cifar-100-binary", total)
         default = "compile" if self.platform == "gpu" else "eager"
         styles = [self._fastest_style.get(case.width, default)] * bool(self.torch_python)
         styles += ["published"] * bool(self.torch_python and case.published)
-        results: dict[str, dict] = {
-            label: {"seconds": {"round": []}} for label in ("ours", *styles)
-        }
+        results = {label: {"seconds": {"round": []}} for label in ("ours", *styles)}
+        outcome["contestants"] = results
         for repeat in range(self.plan.round_repeats):
-            seconds, outside = self._our_round(case.width, *sizes, folder)
+            seconds, outside = self._our_round(case.width, initial, budget, case.epochs, folder)
             results["ours"]["seconds"]["round"].append(seconds)
             results["ours"]["outside_rounds"] = outside
             for style in styles[: 1 if repeat else None]:
                 options = {"width": case.width, "side": 32, "images": total, "style": style}
-                seconds = self._start_torch(options, folder).call("second_round", *sizes)
+                worker = self._start_torch(options, folder)
+                seconds = worker.call("round", case.labelled, budget, case.epochs)
                 results[style]["seconds"]["round"].append(seconds)
                 self.stop()
-        return {"contestants": results}
 
     def _our_round(
         self, width: int, initial: int, budget: int, epochs: int, folder: Path
@@ -202,11 +219,11 @@ class Contest:
     def _start_torch(self, options: dict, folder: Path) -> Worker:
         assert self.torch_python
         env = {"TORCHINDUCTOR_CACHE_DIR": str(self.scratch / "inductor")}
+        env |= {"CUDA_VISIBLE_DEVICES": ""} if self.platform == "cpu" else {}
         return self._start(self.torch_python, "benchmarks.theirs", options, env, folder)
 
     def _start(self, python: str, module: str, options: dict, env: dict, folder: Path) -> Worker:
-        if self.deadline and time.monotonic() > self.deadline:
-            raise WorkerFailed("out of time")
+        self._check_deadline()
         env = env | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # the contestants share the GPU
         log = folder / f"worker-{len(self._workers)}.log"
         self._workers.append(Worker(python, module, options, env, log))
@@ -215,12 +232,11 @@ class Contest:
 
 def median(result: dict, name: str) -> float | None:
     times = result.get("seconds", {}).get(name)
-    return statistics.median(times) if times and "failed" not in result else None
+    return statistics.median(times) if times else None
 
 
 def fastest_style(results: dict[str, dict], name: str) -> str | None:
     """The tuned opponent is whichever of its forms is fastest at this work."""
-    medians = {
-        style: median(results.get(style, {}), name) for style in ("eager", "compile", "graph")
-    }
-    return min((style for style in medians if medians[style]), key=medians.get, default=None)
+    styles = [each for each in ("eager", "compile", "graph") if median(results.get(each, {}), name)]
+    agreeing = [each for each in styles if "disagrees" not in results[each]]
+    return min(agreeing, key=lambda each: median(results[each], name), default=None)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -77,17 +78,16 @@ class Ours:
             rows = np.arange(work.BATCH)
             found = predict(predictors, self.strategy.summarize, self.engine.feed, rows)
             return {"scores": found["score"].tolist()}
-        *_, state = self._train(name, self._fresh_states(name), 1, _CheckTimetable)
-        after = jax.device_get(state.variables)
+        steps = 2 if name == "three" else 1  # variants are also checked for what a step hands on
+        states = self._train(name, self._fresh_states(name), steps, _CheckTimetable)
+        after = [jax.device_get(state.variables) for state in states]
         if name in self.trained:
-            self.trained[name] = after
+            self.trained[name] = after[0]
             if not (Path(folder) / f"{name}.npz").exists():
-                np.savez(Path(folder) / f"{name}.npz", **work.torch_names(after))
+                np.savez(Path(folder) / f"{name}.npz", **work.torch_names(after[0]))
                 self._save_inputs(Path(folder))
-        change = (
-            after["params"]["head"]["kernel"] - self.start.variables["params"]["head"]["kernel"]
-        )
-        return {"head_change": change.T.ravel().tolist()}
+        start = work.torch_names(self.start.variables)
+        return work.changes(start, [work.torch_names(each) for each in after])
 
     def peak_bytes(self) -> int:
         return (self.devices.first.memory_stats() or {}).get("peak_bytes_in_use", peak_host_bytes())
@@ -130,11 +130,14 @@ class Ours:
         }
 
     def _fresh_states(self, name: str) -> list:
-        learners = self._learners(name)
         states = [
-            each.start_from(jax.tree.map(np.array, self.start.variables)) for each in learners
+            feed.devices.put(learner.start_from(jax.tree.map(np.array, self.start.variables)))
+            for learner, feed in zip(self._learners(name), self._feeds(), strict=False)
         ]
-        return jax.block_until_ready(self.devices.put(states))
+        return jax.block_until_ready(states)
+
+    def _feeds(self) -> list:
+        return self.engine.training_feeds * 3
 
     def _learners(self, name: str) -> list[Learner]:
         return [dataclasses.replace(self.learner, rho=rho) for rho in work.STEP_WORKS[name]]
@@ -145,15 +148,15 @@ class Ours:
             self._learners(name),
         )
         size = len(states) if self.config.runtime.networks == "together" else 1
-        for first in range(0, len(states), size):
-            group = slice(first, first + size)
-            program = compile_steps(tuple(learners[group]), self.devices)
-            for step in range(0, count, self.length):
-                steps = range(step, min(count, step + self.length))
-                chunks = [
-                    make_chunk(table, self.engine.feed, steps, self.length) for _ in range(size)
-                ]
-                states[group], _ = program(tuple(states[group]), (self.key,) * size, tuple(chunks))
+        keys = [feed.devices.put(self.key) for feed in self._feeds()]
+        for step, first in itertools.product(
+            range(0, count, self.length), range(0, len(states), size)
+        ):
+            group, feed = slice(first, first + size), self._feeds()[first]
+            steps = range(step, min(count, step + self.length))
+            chunks = tuple(make_chunk(table, feed, steps, self.length) for _ in range(size))
+            program = compile_steps(tuple(learners[group]), feed.devices)
+            states[group], _ = program(tuple(states[group]), tuple(keys[group]), chunks)
         return jax.block_until_ready(states)
 
     def _query(self, pool: np.ndarray) -> None:

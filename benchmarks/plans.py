@@ -43,6 +43,11 @@ class Plan(NamedTuple):
     round_repeats: int
     minutes: float | None = None
 
+    @property
+    def hurried(self) -> bool:
+        """With a time limit, opponents compile side by side and the published one does less."""
+        return self.minutes is not None
+
 
 _GRAPHS = "--xla_gpu_enable_command_buffer=+CONVOLUTION --xla_gpu_graph_min_graph_size=1"
 _LOOP_GRAPHS = _GRAPHS.replace("+CONVOLUTION", "+CONVOLUTION,+WHILE")
@@ -58,6 +63,8 @@ _GPU_VARIANTS = {
         _TOGETHER, f"{_GRAPHS} --xla_gpu_command_buffer_scheduling_mode=CONCURRENT"
     ),
     "three runs on the device": Variant({}, copies=3),
+    "all devices share each batch": Variant({"runtime.devices": None}),
+    "one network to a device": Variant({"runtime.devices": None, "runtime.networks": "apart"}),
 }
 _CPU_VARIANTS = {
     "together": Variant(_TOGETHER),

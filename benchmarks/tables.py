@@ -13,10 +13,10 @@ PAPER = (
 
 def render(report: dict, stored: dict | None = None) -> str:
     """`stored` is an earlier report, whose PyTorch times stand in where `report` has none."""
-    cases = [case for case in report["cases"] if "failed" not in case]
+    cases = [case for case in report["cases"] if "contestants" in case]
     earlier = {case["case"]: case for case in stored["cases"]} if stored else {}
     parts = [f"Ours: {report['hardware']}; {_libraries(cases, ['ours'])}."]
-    source = [case for case in earlier.values() if "failed" not in case] or cases
+    source = [case for case in earlier.values() if "contestants" in case] or cases
     where = f"stored results from {stored['hardware']}" if stored else "the same machine"
     parts.append(f"PyTorch: {where}; {_libraries(source, ['eager', 'compile', 'graph'])} (tuned).")
     header = ("work", "ours", "tuned PyTorch", "speed-up", "as published", "ours / floor")
@@ -43,6 +43,8 @@ def _speeds(case: dict, earlier: dict) -> Iterator[tuple]:
     ours = case["contestants"]["ours"]
     theirs = earlier.get(case["case"], case).get("contestants", {})
     for name in ("round",) if "labelled" in case else WORKS:
+        if not median(ours, name):
+            continue
         # Stored rounds compare only if they did the same work.
         same = all(
             earlier.get(case["case"], case).get(k) == case.get(k) for k in ("epochs", "pool")
@@ -113,7 +115,7 @@ def _variants(case: dict) -> Iterator[tuple]:
 def _besides(case: dict) -> Iterator[tuple]:
     for what, seconds in case.get("overhead_seconds", {}).items():
         yield f"{what} ({_shape(case)})", _time(seconds)
-    if case.get("labelled", 0) > 10_000:
+    if case.get("labelled", 0) > 10_000 and "failed" not in case:
         outside = case["contestants"]["ours"]["outside_rounds"]
         yield f"starting and ending the command (width {case['width']})", _time(outside)
 
@@ -121,7 +123,8 @@ def _besides(case: dict) -> Iterator[tuple]:
 def _error(result: dict) -> str:
     if "failed" in result:
         return f"failed: {result['failed']}".replace("|", "/")
-    return f"{max(result['errors'].values()):.1%}" if "errors" in result else ""
+    found = [f"{part} {error:.1%}" for part, error in result.get("differences", {}).items()]
+    return ", ".join(found) + " (too much)" * ("disagrees" in result)
 
 
 def _spread(result: dict, name: str, scale: int = 1) -> str:

@@ -1,7 +1,6 @@
 """PyTorch's side: steps, scoring and whole rounds in either style."""
 
 import functools
-import time
 from pathlib import Path
 
 import numpy as np
@@ -43,35 +42,31 @@ class Theirs:
             scorers = [self.style.scorer(model) for model in models]
             return {"scores": self._scores(scorers, np.arange(work.BATCH), False)[0].tolist()}
         trainer, batches = self.trainers[name], np.load(Path(folder) / "batches.npz")
-        before = _load(trainer.model, Path(folder) / "start.npz").head.weight.detach().clone()
+        _load(trainer.model, Path(folder) / "start.npz")
         for state in trainer.optimizer.state.values():
             state["momentum_buffer"].zero_()
         for images, labels in zip(batches["images"], batches["labels"], strict=True):
             x = self.style.normalize(torch.tensor(images))
             trainer.step(x, torch.tensor(labels, device=DEVICE).long())
-        return {"head_change": (trainer.model.head.weight - before).flatten().tolist()}
+        after = {key: each.cpu().numpy() for key, each in trainer.model.state_dict().items()}
+        return work.changes(np.load(Path(folder) / "start.npz"), [after])
 
     def peak_bytes(self) -> int:
         return torch.cuda.max_memory_allocated() if DEVICE == "cuda" else peak_host_bytes()
 
-    def second_round(self, initial: int, budget: int, epochs: int) -> float:
-        """Seconds for round 1 of SAMOSA. Round 0 pays for the compiling, as on our side."""
-        everything = np.arange(len(self.data[0]))
-        labelled = everything[:initial]
-        for _ in range(2):
-            started = time.perf_counter()
-            target, *selectors = [
-                self._trainer(None),
-                self._trainer(None, 1),
-                self._trainer(work.RHO, 1),
-            ]
-            for trainer in (target, *selectors):
-                self._train(trainer, [self.rng.permutation(labelled) for _ in range(epochs)])
-            self._outputs([self.style.scorer(target.model)], everything[: work.TEST_IMAGES], False)
-            scorers = [self.style.scorer(each.model) for each in selectors]
-            picks = self._query(scorers, np.setdiff1d(everything, labelled), budget)
-            labelled = np.concatenate([labelled, picks])
-        return time.perf_counter() - started
+    def round(self, labelled: int, budget: int, epochs: int) -> float:
+        """Seconds for a round of SAMOSA, after a short one that meets the same batch shapes."""
+        rows = np.arange(len(self.data[0]))
+        short = min(labelled, work.BATCH + labelled % work.BATCH)
+        self._round(rows[:short], rows[-work.BATCH :], budget, 5 if DEVICE == "cuda" else 1)
+        return seconds_of(self._round, rows[:labelled], rows[labelled:], budget, epochs)
+
+    def _round(self, labelled: np.ndarray, pool: np.ndarray, budget: int, epochs: int) -> None:
+        target, selectors = self._trainer(None), [self._trainer(rho, 1) for rho in (None, work.RHO)]
+        for trainer in (target, *selectors):
+            self._train(trainer, [self.rng.permutation(labelled) for _ in range(epochs)])
+        self._outputs([self.style.scorer(target.model)], np.arange(work.TEST_IMAGES), False)
+        self._query([self.style.scorer(each.model) for each in selectors], pool, budget)
 
     def _model(self, extra_classes: int = 0) -> ResNet18:
         return ResNet18(work.CLASSES + extra_classes, self.width)

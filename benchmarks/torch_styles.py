@@ -115,6 +115,7 @@ class Trainer:
         self, model: nn.Module, forward: Callable, rho: float | None, narrow: bool, **options: bool
     ) -> None:
         self.model, self.forward, self.rho, self.narrow = model, forward, rho, narrow
+        self.largest = 0
         self.optimizer = torch.optim.SGD(
             model.parameters(),
             work.LEARNING_RATE,
@@ -125,7 +126,8 @@ class Trainer:
 
     def step(self, x: torch.Tensor, y: torch.Tensor) -> None:
         # A short last batch is not worth a compilation.
-        forward = self.forward if len(x) == work.BATCH else self.model
+        self.largest = max(self.largest, len(x))
+        forward = self.forward if len(x) == self.largest else self.model
 
         def loss_fn() -> torch.Tensor:
             torch.compiler.cudagraph_mark_step_begin()

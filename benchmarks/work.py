@@ -49,6 +49,14 @@ def torch_names(variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
     return walk(variables["params"], "") | walk(variables["batch_stats"], "")
 
 
+def changes(start: Mapping[str, np.ndarray], after: list[Mapping[str, np.ndarray]]) -> dict:
+    """How training moved the last layer, and the first, whose gradient has crossed every layer."""
+    return {
+        layer: [float(x) for each in after for x in (each[name] - start[name]).ravel()]
+        for layer, name in (("head", "head.weight"), ("stem", "stem_conv.weight"))
+    }
+
+
 def forward_cost(width: int, side: int) -> tuple[int, int]:
     """One image's floating-point operations in convolutions, and the activations they output."""
     layers = [(3, width, 3, side)] + [(width, width, 3, side)] * 4

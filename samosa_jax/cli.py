@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 
+import jax
 from absl import flags
 
 from samosa_jax.config_files import load_config, preset_names
@@ -24,6 +25,10 @@ Runs an active-learning experiment. The same command resumes it.
   --flagfile     a file of further flags, one on each line
 
 --config.strategy.name takes: {", ".join(STRATEGIES)}"""
+
+_OUT_OF_MEMORY = """\
+error: The device ran out of memory. Stop whatever else uses it, or resume with
+--config.runtime.resident=False or a smaller --config.runtime.scoring_batch."""
 
 
 def run(arguments: list[str]) -> None:
@@ -53,6 +58,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         COMMANDS[command](arguments)
     except (SamosaError, flags.Error, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        print(_OUT_OF_MEMORY, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes.", file=sys.stderr)

@@ -8,6 +8,7 @@ import numpy as np
 
 from samosa_jax import ResNet18, load_config
 from samosa_jax.config import AugmentConfig, TrainConfig
+from samosa_jax.experiment import Monitor
 from samosa_jax.seeds import Seed
 from samosa_jax.training.devices import Devices
 from samosa_jax.training.feed import Feed
@@ -45,6 +46,27 @@ def start(workdir, *flags, **options):
 def outcome(rounds):
     """Everything about the rounds but their times."""
     return [vars(each) | {"seconds": None} for each in rounds]
+
+
+class Recorder(Monitor):
+    """Keeps the reports by round, and can stop the run as Ctrl-C would."""
+
+    def __init__(self, stop_at=None):
+        self.rounds, self.stop_at = {}, stop_at
+
+    def round_started(self, index, forecast):
+        self.current = self.rounds[index] = []
+
+    def report(self, progress):
+        self.current.append(progress)
+        if progress[:2] == self.stop_at:
+            raise KeyboardInterrupt
+
+    def tasks(self):
+        return [{each.task for each in reports} for reports in self.rounds.values()]
+
+    def first(self, index, task):
+        return next(each for each in self.rounds[index] if each.task == task)
 
 
 def random_images(count, side=16, seed=0):

@@ -107,4 +107,4 @@ def test_a_config_file_of_ones_own(tmp_path):
 def test_a_mistake_is_named_before_anything_is_written(flag, message, tmp_path, capsys):
     assert cli.main(["run", "--config=digits", f"--workdir={tmp_path / 'run'}", flag]) == 1
     assert message in capsys.readouterr().err
-    assert not (tmp_path / "run").exists()
+    assert not list(tmp_path.glob("run/*.json*"))

@@ -4,7 +4,7 @@ import logging
 import jax
 import numpy as np
 import pytest
-from helpers import outcome, quick
+from helpers import Recorder, outcome, quick
 
 from samosa_jax import SamosaError, Selection, Strategy, cli, load_target, run_experiment
 from samosa_jax.data import load_dataset
@@ -12,17 +12,6 @@ from samosa_jax.experiment import Monitor
 from samosa_jax.experiment.workload import TimeLeft
 from samosa_jax.strategies import STRATEGIES
 from samosa_jax.training.progress import Progress
-
-
-class Watcher(Monitor):
-    def __init__(self, at_round_end=lambda result: None):
-        self.tasks, self.round_finished = [], at_round_end
-
-    def round_started(self, index, forecast):
-        self.tasks.append(set())
-
-    def report(self, progress):
-        self.tasks[-1].add(progress.task)
 
 
 def test_the_digits_preset_prints_its_table_and_passes_95_percent(tmp_path, capsys, monkeypatch):
@@ -70,18 +59,19 @@ def test_nothing_is_traced_or_compiled_after_round_0(name, tmp_path, caplog):
     def count(result):
         counts.append(sum("Finished" in record.getMessage() for record in caplog.records))
 
-    counts = []
+    counts, monitor = [], Monitor()
+    monitor.round_finished = count
     config = quick(strategy__name=name, query__budget=45, runtime__scoring_batch=33)
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        run_experiment(config, tmp_path, Watcher(count))
+        run_experiment(config, tmp_path, monitor)
     assert 0 < counts[0] == counts[1] == counts[2]
 
 
 def test_a_network_that_nothing_needs_is_not_trained(tmp_path):
-    watcher = Watcher()
+    watcher = Recorder()
     rounds = run_experiment(quick(eval__rounds=(1,)), tmp_path / "samosa", watcher)
     selectors = {"sgd", "sam", "scoring"}
-    assert watcher.tasks == [selectors, selectors | {"target"}, set()]
+    assert watcher.tasks() == [selectors, selectors | {"target"}, set()]
     assert [each.accuracy is not None for each in rounds] == [False, True, False]
     assert load_target(tmp_path / "samosa").round == 1
 
@@ -114,10 +104,9 @@ def test_a_pool_that_runs_dry_ends_the_run(name, tmp_path):
 
 
 def test_candidates_limit_what_is_scored(tmp_path):
-    seen, monitor = [], Monitor()
-    monitor.report = seen.append
+    monitor = Recorder()
     run_experiment(quick(strategy__name="st_conal", query__candidates=70), tmp_path, monitor)
-    assert {each.total for each in seen if each.task == "scoring"} == {70}
+    assert monitor.first(1, "scoring").total == 70
 
 
 def test_one_network_to_a_device_equals_one_device(tmp_path):

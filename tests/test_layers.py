@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import command
 
-from samosa_jax.models.batch_norm import normalize
+from samosa_jax.models import batch_norm
 from samosa_jax.models.convolution import convolve
 from samosa_jax.training import cpu
 
@@ -42,20 +42,33 @@ def test_convolution_equals_xlas(shape, size, stride):
         return jax.lax.conv_general_dilated(x, kernel, [stride] * 2, padding, None, None, layout)
 
     expected = jax.tree.leaves(with_gradients(xla, inputs))
-    for options in (None, cpu.compiler_options()):
-        ours = with_gradients(lambda x, kernel: convolve(x, kernel, stride), inputs, options)
-        for found, right in zip(jax.tree.leaves(ours), expected, strict=True):
-            np.testing.assert_allclose(found, right, atol=1e-4 * np.abs(right).max())
+    fast = cpu.compiler_options()
+    for options, dtype, error in ((None, "f4", 1e-4), (fast, "f4", 1e-4), (fast, "bfloat16", 0.03)):
+
+        def ours(x, kernel, dtype=dtype):
+            return convolve(x.astype(dtype), kernel.astype(dtype), stride).astype("f4")
+
+        found = jax.tree.leaves(with_gradients(ours, inputs, options))
+        for each, right in zip(found, expected, strict=True):
+            np.testing.assert_allclose(each, right, atol=error * np.abs(right).max())
 
 
-@pytest.mark.parametrize(("relu", "shape"), [(True, (6, 4, 4, 8)), (False, (6, 3, 5, 70))])
-def test_batch_norm_on_a_padded_batch_equals_the_formula_on_the_real_images(relu, shape):
+@pytest.mark.parametrize(
+    ("relu", "shape", "layout"),
+    [
+        (True, (6, 4, 4, 8), batch_norm.AlongRows),
+        (False, (6, 3, 5, 70), batch_norm.AlongRows),
+        (True, (6, 5, 3, 9), batch_norm.Plain),  # as on a GPU or TPU
+    ],
+)
+def test_padded_batch_norm_equals_the_formula_on_the_real_images(relu, shape, layout, monkeypatch):
+    monkeypatch.setattr(batch_norm, "AlongRows", layout)
     rng = np.random.default_rng(0)
     shapes = (shape, shape[-1:], shape[-1:], shape)
     inputs = [np.float32(rng.normal(1, 2, each)) for each in shapes]
 
     def ours(x, scale, bias, shortcut):
-        return normalize(x, scale, bias, shortcut, np.arange(6) < 4, None, relu)[0][:4]
+        return batch_norm.normalize(x, scale, bias, shortcut, np.arange(6) < 4, None, relu)[0][:4]
 
     def formula(x, scale, bias, shortcut):
         y = jax.nn.standardize(x[:4], (0, 1, 2), epsilon=1e-5) * scale + bias + shortcut[:4]

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import command, outcome, quick, random_images, start
+from helpers import Recorder, command, outcome, quick, random_images, start
 from PIL import Image
 
 from samosa_jax import SamosaError, Selection, Strategy, load_target, run_experiment
@@ -45,7 +45,11 @@ def test_sigkill_and_a_move_change_no_pick(unbroken, tmp_path):
                 process.kill()
     assert len(RunFolder(workdir).read_rounds()) == 1
     moved = workdir.rename(tmp_path / "moved [1]")
-    assert outcome(run_experiment(quick(), moved)) == outcome(unbroken[1])
+    recorder = Recorder()
+    assert outcome(run_experiment(quick(), moved, recorder)) == outcome(unbroken[1])
+    finished, interrupted = recorder.first(1, "sgd"), recorder.first(1, "sam")
+    assert finished.done == finished.total
+    assert interrupted.done >= 2
 
 
 def test_a_full_disk_stops_the_run_with_its_cause_and_loses_nothing(unbroken, tmp_path):
@@ -61,18 +65,28 @@ def test_a_full_disk_stops_the_run_with_its_cause_and_loses_nothing(unbroken, tm
 
 @pytest.mark.parametrize("name", ["samosa", "st_conal"])
 def test_more_rounds_extend_a_run_exactly(name, tmp_path):
-    for rounds in (0, 1, 2):
-        extended = run_experiment(quick(strategy__name=name, query__rounds=rounds), tmp_path / "a")
+    [first] = run_experiment(quick(strategy__name=name, query__rounds=0), tmp_path / "a")
+    for rounds in (1, 2):
+        config, recorder = quick(strategy__name=name, query__rounds=rounds), Recorder()
+        extended = run_experiment(config, tmp_path / "a", recorder)
+        target = recorder.first(rounds - 1, "target")
+        assert target.done == target.total
+    assert extended[0].seconds > first.seconds
     assert outcome(extended) == outcome(run_experiment(quick(strategy__name=name), tmp_path / "b"))
 
 
 def test_a_run_saved_on_two_devices_under_a_relative_path_resumes_on_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = {"strategy__name": "random", "runtime__resident": True}
-    [first] = run_experiment(quick(**settings, query__rounds=0, runtime__devices=2), "out")
-    rounds = run_experiment(quick(**settings), shutil.move("out", "elsewhere"))
-    assert [each.round for each in rounds] == [0, 1, 2]
-    assert rounds[0].accuracy == first.accuracy
+    on_two = quick(**settings, runtime__devices=2, runtime__checkpoint_seconds=0)
+    with pytest.raises(KeyboardInterrupt):
+        run_experiment(on_two, "out", Recorder(stop_at=("target", 4)))
+    recorder = Recorder()
+    rounds = run_experiment(quick(**settings), shutil.move("out", "elsewhere"), recorder)
+    assert recorder.first(0, "target").done == 3
+    expected = run_experiment(quick(**settings), "unbroken")
+    assert [each.picked for each in rounds] == [each.picked for each in expected]
+    assert rounds[0].accuracy == pytest.approx(expected[0].accuracy, abs=0.02)
 
 
 class Counts(Strategy):

@@ -1,7 +1,7 @@
 """An experiment: rounds of training, evaluation and queries against a simulated oracle."""
 
 import contextlib
-import time
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +14,17 @@ from samosa_jax.experiment.monitor import Monitor
 from samosa_jax.experiment.oracle import Oracle
 from samosa_jax.experiment.resuming import check_resumable, default_workdir
 from samosa_jax.experiment.run_folder import Description, Round, RunFolder
+from samosa_jax.experiment.stopwatch import Stopwatch
 from samosa_jax.experiment.workload import forecast
 from samosa_jax.seeds import Seed
 from samosa_jax.strategies import History, Strategy, make_strategy
 from samosa_jax.strategies.query import make_query
 from samosa_jax.training.checkpoints import Checkpoints
+from samosa_jax.training.devices import Devices
 from samosa_jax.training.engine import Engine, average_name
 from samosa_jax.training.networks import TARGET, Readout
 from samosa_jax.training.process import prepare_process
+from samosa_jax.training.progress import Progress
 from samosa_jax.training.timetable import Examples
 
 _LAST, _AVERAGE = Readout(TARGET), Readout(TARGET, "average")
@@ -39,41 +42,49 @@ def run_experiment(
         monitor: Is told of the progress; a `ConsoleMonitor` shows it.
     """
     strategy = make_strategy(config.strategy)
-    prepare_process()
     dataset = load_dataset(config.data.name, config.data.dir, config.data.image_size)
     config = _resolve(config, strategy, dataset)
+    known = known_classes(dataset.classes, config.data)
+    oracle = Oracle(dataset.train.labels, known, config.data, Seed(str(config.seed)))
     folder = RunFolder(Path(workdir).expanduser() if workdir else default_workdir(config))
-    experiment = _Experiment(config, strategy, dataset, folder, monitor or Monitor())
-    with folder.writing(), contextlib.closing(experiment.monitor):
-        return experiment.run()
+    # Locked before a device is touched: the process that holds the lock may hold that too.
+    with folder.writing(), contextlib.closing(monitor or Monitor()) as monitor:
+        prepare_process()
+        description = _describe(config, dataset, known, folder)
+        return _Experiment(description, strategy, dataset, oracle, folder, monitor).run()
+
+
+def _describe(config: Config, dataset: Dataset, known: list[int], folder: RunFolder) -> Description:
+    """Writes config.json, unless the folder holds a run that `config` would alter."""
+    devices = Devices.local(config.runtime.devices)
+    names = tuple(dataset.classes[index] for index in known)
+    description = Description(config, names, dataset.digest, devices.precision(config.train))
+    if (stored := folder.read_description()) and folder.holds_work():
+        check_resumable(stored, description, folder.read_rounds(), folder.path)
+        description = dataclasses.replace(description, precision=stored.precision)
+    folder.write_description(description, list(devices.mesh.devices))
+    return description
 
 
 class _Experiment:
     def __init__(
         self,
-        config: Config,
+        description: Description,
         strategy: Strategy,
         dataset: Dataset,
+        oracle: Oracle,
         folder: RunFolder,
         monitor: Monitor,
     ) -> None:
-        self.config, self.strategy, self.folder, self.monitor = config, strategy, folder, monitor
-        known = known_classes(dataset.classes, config.data)
-        names = tuple(dataset.classes[index] for index in known)
-        self.description = Description(config, names, dataset.digest)
-        self.seed = Seed(str(config.seed))
-        self.oracle = Oracle(dataset.train.labels, known)
-        self.initial = self.oracle.initial(config.data, self.seed / "initial")
-        self.engine = Engine(config, dataset.train.images, len(known))
-        self.evaluator = Evaluator(dataset.test, known, self.engine)
+        self.description, self.config = description, description.resolved_config()
+        self.strategy, self.oracle, self.folder, self.monitor = strategy, oracle, folder, monitor
+        self.seed = Seed(str(self.config.seed))
+        self.engine = Engine(self.config, dataset.train.images, len(oracle.known))
+        self.evaluator = Evaluator(dataset.test, oracle.known, self.engine)
 
     def run(self) -> list[Round]:
         rounds = self.folder.read_rounds()
-        if (stored := self.folder.read_description()) and self.folder.holds_work():
-            check_resumable(stored, self.description, rounds, self.folder.path)
-        self.folder.write_description(self.description, list(self.engine.devices.mesh.devices))
-
-        history = self.initial
+        history = self.oracle.initial
         for each in rounds:
             if each.picked:
                 history = self.oracle.answer(history, np.array(each.picked))
@@ -91,8 +102,14 @@ class _Experiment:
         return rounds
 
     def _play_round(self, history: History) -> tuple[Round, History]:
-        started, index = time.monotonic(), history.round
-        pool, seed, report = self.oracle.pool(history), self.seed / index, self.monitor.report
+        index = history.round
+        pool, seed = self.oracle.pool(history), self.seed / index
+        stopwatch = Stopwatch(self.folder.stopwatch, index, self.config.runtime.checkpoint_seconds)
+
+        def report(progress: Progress) -> None:
+            stopwatch.tick()
+            self.monitor.report(progress)
+
         checkpoints = self._checkpoints(index)
         self.monitor.round_started(index, forecast(self.engine, history, len(pool), self._readouts))
 
@@ -124,7 +141,7 @@ class _Experiment:
             picked=picked.tolist(),
             precision=self.oracle.precision(picked) if len(picked) else None,
             recall=self.oracle.recall(after) if len(picked) else None,
-            seconds=round(time.monotonic() - started, 2),
+            seconds=stopwatch.note(),
         )
         return result, after
 

@@ -9,14 +9,14 @@ from samosa_jax.strategies import History
 
 
 class Oracle:
-    def __init__(self, labels: np.ndarray, known: list[int]) -> None:
+    def __init__(
+        self, labels: np.ndarray, known: list[int], config: DataConfig, seed: Seed
+    ) -> None:
+        self.known = known
         self._labels = relabel(labels, known)
-        self._num_known = len(known)
         self._is_known = self._labels < len(known)
-
-    def initial(self, config: DataConfig, seed: Seed) -> History:
-        rows = initial_rows(self._is_known, config, seed.rng())
-        return History.start(self._num_known, rows, self._labels[rows])
+        rows = initial_rows(self._is_known, config, (seed / "initial").rng())
+        self.initial = History.start(len(known), rows, self._labels[rows])
 
     def answer(self, history: History, rows: np.ndarray) -> History:
         return history.after(rows, self._labels[rows])

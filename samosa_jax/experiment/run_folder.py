@@ -42,11 +42,17 @@ class Description:
     config: Config
     classes: tuple[str, ...]  # the known ones, in the order of the target's outputs
     data_digest: str
+    precision: str  # what train.precision meant where the run started; a resume keeps it
+
+    def resolved_config(self) -> Config:
+        train = self.config.train.model_copy(update={"precision": self.precision})
+        return self.config.model_copy(update={"train": train})
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.stopwatch = path / ".stopwatch"
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -80,7 +86,8 @@ class RunFolder:
             if stored["format_version"] > FORMAT_VERSION:
                 raise SamosaError(f"{path} is from a newer samosa_jax. Upgrade to open it.")
             config = Config.parse({name: stored[name] for name in Config.model_fields})
-            return Description(config, tuple(stored["classes"]), stored["data_digest"])
+            classes = tuple(stored["classes"])
+            return Description(config, classes, stored["data_digest"], stored["precision"])
 
     def write_description(self, description: Description, devices: list[jax.Device]) -> None:
         versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
@@ -89,6 +96,7 @@ class RunFolder:
             **description.config.model_dump(mode="json"),
             "classes": description.classes,
             "data_digest": description.data_digest,
+            "precision": description.precision,
             "versions": {"python": platform.python_version(), **versions},
             "devices": [device.device_kind for device in devices],
         }

@@ -56,7 +56,7 @@ def load_target(workdir: str | Path, averaged: bool = False) -> Classifier:
     evaluated = [each for each in folder.read_rounds() if each.accuracy is not None]
     if description is None or not evaluated:
         raise SamosaError(f"{folder.path} holds no run with an evaluated round.")
-    config, last = description.config, evaluated[-1]
+    config, last = description.resolved_config(), evaluated[-1]
     if averaged and last.averaged_accuracy is None:
         raise SamosaError(f"The run in {folder.path} has no average: it needs train.average.")
     name = average_name(TARGET.name) if averaged else TARGET.name

@@ -8,6 +8,7 @@ import jax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from samosa_jax.config import TrainConfig
 from samosa_jax.errors import SamosaError
 from samosa_jax.training import cpu
 
@@ -41,8 +42,10 @@ class Devices:
     def are_cpus(self) -> bool:
         return self.first.platform == "cpu"
 
-    @property
-    def fastest_precision(self) -> str:
+    def precision(self, recipe: TrainConfig) -> str:
+        """What `train.precision` comes to on these devices."""
+        if recipe.precision != "auto":
+            return recipe.precision
         return "bfloat16" if not self.are_cpus or cpu.has_fast_bfloat16() else "float32"
 
     @property

@@ -28,9 +28,9 @@ class Engine:
         self.config, self.num_known = config, num_known
         self.devices = Devices.local(config.runtime.devices)
         self.feed = Feed(images, self.devices, config.runtime.resident)
-        self._training_feeds = [self.feed]
+        self.training_feeds = [self.feed]
         if config.runtime.networks == "apart" and self.devices.count > 1:
-            self._training_feeds = self.feed.singly()
+            self.training_feeds = self.feed.singly()
 
     def model(self, network: Network) -> ResNet18:
         return make_model(self.config, network, self.num_known, self.devices)
@@ -81,7 +81,7 @@ class Engine:
             network.rho,
         )
         timetable = Timetable(self.examples(network, labelled), recipe, seed / network.name)
-        feed = self._training_feeds[index % len(self._training_feeds)]
+        feed = self.training_feeds[index % len(self.training_feeds)]
         snapshot_steps = timetable.snapshot_steps() if snapshots else ()
         return Job(network.name, learner, timetable, feed, snapshot_steps)
 
@@ -99,14 +99,13 @@ class Engine:
 def make_model(config: Config, network: Network, num_known: int, devices: Devices) -> ResNet18:
     """`config.data` must have its mean and deviation filled in."""
     assert config.data.mean and config.data.std
-    precision = config.train.precision
     return ResNet18(
         num_classes=num_known + network.open_set,
         width=network.width or config.model.width,
         dropout=config.model.dropout,
         mean=config.data.mean,
         std=config.data.std,
-        dtype=devices.fastest_precision if precision == "auto" else precision,
+        dtype=devices.precision(config.train),
     )
 
 

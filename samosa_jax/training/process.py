@@ -17,7 +17,7 @@ def prepare_process() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         compilation_cache.reset_cache()  # or anything compiled earlier would leave it off
-    if platform.libc_ver()[0] == "glibc":
+    if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
         # XLA allocates a step's temporaries anew each time. If they go back to the kernel in
         # between, page faults take a fifth to a half of the step.
         libc = ctypes.CDLL(None)
