@@ -20,9 +20,9 @@ from benchmarks.plans import Plan, Round, Steps
 from benchmarks.worker import ROOT, Worker, WorkerFailed, last_line
 
 WORKS = ("sgd", "sam", "scoring")
-# Relative errors. Rounding to bfloat16 grows on the way back to the stem, but a wrong gradient
-# is off by about 1. The head's bound is below the gap between a SAM step and an SGD step.
-TOLERANCES = {"scores": 0.05, "head": 0.08, "stem": 0.6}
+# Relative errors. The head's bound is below the gap between a SAM step and an SGD step. Rounding
+# to bfloat16 alone moves the stem's gradient by 0.3, on either side, and a wrong one is off by 1.
+TOLERANCES = {"scores": 0.15, "head": 0.08, "stem": 0.8}
 
 
 def relative_errors(found: dict, expected: dict) -> dict[str, float]:

@@ -65,7 +65,11 @@ class Theirs:
         target, selectors = self._trainer(None), [self._trainer(rho, 1) for rho in (None, work.RHO)]
         for trainer in (target, *selectors):
             self._train(trainer, [self.rng.permutation(labelled) for _ in range(epochs)])
-        self._outputs([self.style.scorer(target.model)], np.arange(work.TEST_IMAGES), False)
+        self._outputs(
+            [self.style.scorer(target.model)],
+            np.arange(work.TEST_IMAGES) % len(self.data[0]),
+            False,
+        )
         self._query([self.style.scorer(each.model) for each in selectors], pool, budget)
 
     def _model(self, extra_classes: int = 0) -> ResNet18:

@@ -42,6 +42,7 @@ def run_experiment(
         monitor: Is told of the progress; a `ConsoleMonitor` shows it.
     """
     strategy = make_strategy(config.strategy)
+    prepare_process()
     dataset = load_dataset(config.data.name, config.data.dir, config.data.image_size)
     config = _resolve(config, strategy, dataset)
     known = known_classes(dataset.classes, config.data)
@@ -49,7 +50,6 @@ def run_experiment(
     folder = RunFolder(Path(workdir).expanduser() if workdir else default_workdir(config))
     # Locked before a device is touched: the process that holds the lock may hold that too.
     with folder.writing(), contextlib.closing(monitor or Monitor()) as monitor:
-        prepare_process()
         description = _describe(config, dataset, known, folder)
         return _Experiment(description, strategy, dataset, oracle, folder, monitor).run()
 

@@ -65,9 +65,11 @@ class AlongRows(Plain):
     def sums(self, a: jax.Array, b: jax.Array, mask: jax.Array) -> jax.Array:
         batch, _, width, channels = a.shape
         shape = (batch, -1, math.gcd(width, max(1, 64 // channels)) * channels)
-        apart = jax.lax.optimization_barrier([each.reshape(shape) for each in (a, a, b)])
-        alone, left, right = (each.astype(jnp.float32) for each in apart)
-        product = jnp.square(left) if a is b else left * right
+        # The library that sums is fast at squaring on the way, but slow at other products.
+        second = a if a is b else self.narrow(self.wide(a) * self.wide(b))
+        apart = jax.lax.optimization_barrier([each.reshape(shape) for each in (a, second)])
+        alone, second = (each.astype(jnp.float32) for each in apart)
+        product = jnp.square(second) if a is b else second
         sums = jnp.stack(jax.lax.optimization_barrier([alone.sum(1), product.sum(1)]), axis=1)
         return total(sums.reshape(batch, 2, -1, channels).sum(2), mask, None)
 

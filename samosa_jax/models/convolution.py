@@ -63,6 +63,8 @@ def _input_gradient(x: jax.Array, kernel: jax.Array, grad: jax.Array, stride: in
 def _kernel_gradient(x: jax.Array, kernel: jax.Array, grad: jax.Array, stride: int) -> jax.Array:
     if len(kernel) == 1:
         x, stride = x[:, ::stride, ::stride], 1
+    # Transposing is slow when it is merged with the arithmetic before it.
+    x, grad = jax.lax.optimization_barrier((x, grad))
     # A batch too large for the cache goes in parts.
     part = 32 if x.size > 2**22 else len(x)
     parts = (
@@ -79,7 +81,6 @@ def _kernel_gradient_of_part(
     size, half = len(kernel), len(kernel) // 2
     batch, height, width, channels = x.shape
     below, right = (stride * (grad.shape[i] - 1) + size - half - x.shape[i] for i in (1, 2))
-    x, grad = jax.lax.optimization_barrier((x, grad))  # a transposition is fast only on its own
     result = _correlate(
         x.reshape(batch, -1).T.reshape(1, height, width * channels, batch),
         grad.transpose(1, 2, 0, 3),
