@@ -19,7 +19,7 @@ from samosa_jax.strategies.query import make_query
 from samosa_jax.training import cpu
 from samosa_jax.training.checkpoints import Checkpoints
 from samosa_jax.training.dispatch import compile_steps, make_batch, make_chunk
-from samosa_jax.training.engine import Engine
+from samosa_jax.training.engine import Engine, make_model
 from samosa_jax.training.learner import Learner
 from samosa_jax.training.predict import Predictor, predict
 from samosa_jax.training.process import prepare_process
@@ -39,7 +39,10 @@ class Ours:
         self.config = load_config("cifar100", {"model.width": width} | settings)
         self.images, labels = work.make_images(images, side)
         self.engine = Engine(self.config, self.images, work.CLASSES)
-        self.devices, self.model = self.engine.devices, self.engine.model(TARGET)
+        self.devices, self.model = (
+            self.engine.devices,
+            make_model(self.config, TARGET, work.CLASSES, self.engine.devices),
+        )
         self.length = self.config.runtime.steps_per_dispatch or self.devices.steps_per_dispatch
         self.examples = Examples(np.arange(8 * work.BATCH), labels[: 8 * work.BATCH])
         self.learner = Learner(self.model, self.config.augment)

@@ -14,7 +14,7 @@ def get_config() -> ConfigDict:
     config = read_config("cifar10")
     config.data.update(known_fraction=1.0, initial_fraction=None, initial_count=1000)
     config.strategy.name = "st_conal"
-    config.query.update(rounds=4, budget=1000, candidates=10_000)
+    config.query.update(rounds=4, budget=1000, candidates=10_000, augment=False)
     config.model.width = 64
     config.augment.rotation = 0
     # Snapshots follow epochs 160, 170, ..., 200. On CIFAR-10 the rate stays as it is.

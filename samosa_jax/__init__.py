@@ -5,7 +5,7 @@ from samosa_jax.config_files import default_config, load_config, read_config
 from samosa_jax.errors import SamosaError
 from samosa_jax.experiment import Classifier, ConsoleMonitor, Round, load_target, run_experiment
 from samosa_jax.models import Outputs, ResNet18
-from samosa_jax.strategies import History, Selection, Strategy
+from samosa_jax.strategies import History, Selection, Strategy, TopScore, top
 from samosa_jax.strategies.samosa import samis_p
 from samosa_jax.strategies.st_conal import self_ensemble_kl
 from samosa_jax.training.networks import TARGET, Network, Readout
@@ -25,6 +25,7 @@ __all__ = [
     "SamosaError",
     "Selection",
     "Strategy",
+    "TopScore",
     "default_config",
     "load_config",
     "load_target",
@@ -33,4 +34,5 @@ __all__ = [
     "sam",
     "samis_p",
     "self_ensemble_kl",
+    "top",
 ]

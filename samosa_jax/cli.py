@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Sequence
 
 import jax
@@ -13,6 +14,7 @@ from samosa_jax.errors import SamosaError
 from samosa_jax.experiment import ConsoleMonitor, run_experiment
 from samosa_jax.strategies import STRATEGIES
 
+_NAMES = ", ".join(STRATEGIES)
 USAGE = f"""\
 usage: samosa run --config=PRESET_OR_FILE [--workdir=DIR] [--config.NAME=VALUE ...]
 
@@ -24,7 +26,7 @@ Runs an active-learning experiment. The same command resumes it.
   --config.NAME  overrides a setting, as in --config.train.epochs=50
   --flagfile     a file of further flags, one on each line
 
---config.strategy.name takes: {", ".join(STRATEGIES)}"""
+{textwrap.fill(f"--config.strategy.name takes FILE.py:CLASS, or one of: {_NAMES}", 80)}"""
 
 _OUT_OF_MEMORY = """\
 error: The device ran out of memory. Stop whatever else uses it, or resume with

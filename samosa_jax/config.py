@@ -31,6 +31,8 @@ Items = Annotated[tuple[Item, ...], pydantic.BeforeValidator(_as_items)]
 Share = Annotated[float, Field(gt=0, le=1)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 PerChannel = Annotated[Items[Item], Field(min_length=3, max_length=3)]
+Side = Annotated[int, Field(ge=4, le=1024)]
+Probability = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=512)]
 
 
@@ -54,11 +56,13 @@ class Settings(pydantic.BaseModel):
 class DataConfig(Settings):
     name: str = "digits"
     dir: Path | None = None
-    image_size: Annotated[int, Field(ge=4, le=1024)] | None = None
+    image_size: Side | None = None
     known_fraction: Share | None = 0.4
     known_classes: Items[str] | None = None  # takes the place of known_fraction
     initial_fraction: Share | None = 0.08
     initial_count: PositiveInt | None = None  # takes the place of initial_fraction
+    label_noise: Rate = 0.0
+    imbalance: Literal["step", "long_tail"] | None = None
     mean: PerChannel[float] | None = None
     std: PerChannel[PositiveFloat] | None = None
 
@@ -83,6 +87,7 @@ class QueryConfig(Settings):
     rounds: Annotated[int, Field(ge=0, le=100_000)] = 10
     budget: PositiveInt = 1500
     candidates: PositiveInt | None = None
+    augment: bool = True  # the SAMOSA paper doesn't say so, but its code scores a random view
 
     @pydantic.model_validator(mode="after")
     def _check_candidates(self) -> Self:
@@ -104,12 +109,25 @@ class EvalConfig(Settings):
 class ModelConfig(Settings):
     width: Width = 16
     dropout: Rate = 0.0
+    input_size: Side | None = None
+    pretrained: str | None = None
+    frozen_stages: Annotated[int, Field(ge=0, le=4)] = 3
+
+    @pydantic.model_validator(mode="after")
+    def _check_width(self) -> Self:
+        if self.pretrained and self.width != 64:
+            raise ValueError(f"model.pretrained needs model.width = 64, not {self.width}.")
+        return self
 
 
 class AugmentConfig(Settings):
     shift: NonNegativeInt = 4
     flip: bool = True
     rotation: Annotated[float, Field(ge=0, le=180)] = 15.0
+    least_area: Share = 1.0
+    jitter: Probability = 0.0
+    jitter_probability: Probability = 1.0
+    grey_probability: Probability = 0.0
 
 
 class TrainConfig(Settings):
@@ -122,6 +140,7 @@ class TrainConfig(Settings):
     momentum: Rate = 0.9
     nesterov: bool = False
     weight_decay: NonNegativeFloat = 5e-4
+    mean_teacher: bool = False
     average: bool = False
     snapshots: Annotated[int, Field(ge=2, le=100)] = 5
     snapshots_from: Share = 0.8

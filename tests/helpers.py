@@ -23,6 +23,7 @@ QUICK = {
     "query.budget": 20,
     "augment.shift": 1,
     "runtime.devices": 1,
+    "runtime.scoring_batch": 256,
 }
 MODEL = ResNet18(num_classes=3, width=4)
 

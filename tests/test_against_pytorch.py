@@ -13,6 +13,7 @@ from samosa_jax.seeds import Seed
 from samosa_jax.training.engine import Engine
 from samosa_jax.training.fit import fit
 from samosa_jax.training.learner import Learner
+from samosa_jax.training.networks import Material
 from samosa_jax.training.timetable import Examples, Recalibration
 
 
@@ -76,7 +77,7 @@ def test_the_teacher_equals_pytorchs_average_with_updated_statistics():
     config = quick(data__mean=(0.5,) * 3, data__std=(0.25,) * 3, augment__shift=0)
     engine, examples = Engine(config, images, 5), Examples(np.arange(70), np.arange(70) % 5)
     average, snapshots = Readout(TARGET, "average"), Readout(TARGET, "snapshots")
-    trained = engine.train([average, snapshots], examples, Seed("0"))
+    trained = engine.train([average, snapshots], Material(examples), Seed("0"))
 
     students = [twin(each, 5) for each in trained[snapshots].variables]
     teacher = torch.optim.swa_utils.AveragedModel(students[0])

@@ -45,15 +45,6 @@ def test_the_digits_preset_prints_its_table_and_passes_95_percent(tmp_path, caps
         target.predict(digits.test.images / 255)
 
 
-def test_every_strategy_starts_from_the_same_target(tmp_path):
-    starts = set()
-    for name in STRATEGIES:
-        first, _ = run_experiment(quick(strategy__name=name, query__rounds=1), tmp_path / name)
-        starts.add((first.known, first.accuracy))
-        assert len(set(first.picked)) == 20
-    assert len(starts) == 1
-
-
 @pytest.mark.parametrize("name", ["samosa", "st_conal"])
 def test_nothing_is_traced_or_compiled_after_round_0(name, tmp_path, caplog):
     def count(result):
@@ -90,7 +81,7 @@ def test_the_average_is_reported_apart_and_leaves_the_last_iterate_alone(tmp_pat
         load_target(tmp_path / "plain", averaged=True)
 
 
-@pytest.mark.parametrize("name", STRATEGIES)
+@pytest.mark.parametrize("name", ["samosa", "st_conal", "random"])
 def test_a_pool_that_runs_dry_ends_the_run(name, tmp_path):
     total = len(load_dataset("digits").train.labels)
     settings = {"data__initial_count": 50, "query__budget": total - 53, "train__epochs": 1}

@@ -69,8 +69,8 @@ def test_bfloat16_keeps_float32_weights_and_follows_float32():
         np.arange(16) % 3,
         np.ones(16, bool),
         jax.random.split(jax.random.key(0), 16),
-        0.01,
-        0.1,
+        np.arange(16),
+        learning_rate=0.01,
     )
     narrow = dataclasses.replace(SGD, model=SGD.model.clone(dtype="bfloat16"))
     start = SGD.init(jax.random.key(0))

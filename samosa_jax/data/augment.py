@@ -1,9 +1,10 @@
-"""Crop, flip and rotation on the device, as a single look-up of bytes."""
+"""Random views on the device. Crop, flip and rotation are a single look-up of bytes."""
 
 import jax
 import jax.numpy as jnp
 
 from samosa_jax.config import AugmentConfig
+from samosa_jax.data import distortions
 
 NO_AUGMENTATION = AugmentConfig(shift=0, flip=False, rotation=0)
 
@@ -15,7 +16,22 @@ def augment(image: jax.Array, key: jax.Array, config: AugmentConfig) -> jax.Arra
     draws = jax.random.uniform(key, (4,))
     shift = jnp.floor(draws[:2] * (2 * config.shift + 1)).astype(jnp.int32) - config.shift
     flip = config.flip & (draws[2] < 0.5)
-    return transform(image, shift, flip, (2 * draws[3] - 1) * config.rotation)
+    image = transform(image, shift, flip, (2 * draws[3] - 1) * config.rotation)
+    if config.least_area == 1 and not config.jitter and not config.grey_probability:
+        return image
+    return _distort(image.astype(jnp.float32), jax.random.fold_in(key, 4), config)
+
+
+def _distort(image: jax.Array, key: jax.Array, config: AugmentConfig) -> jax.Array:
+    crop_key, jitter_key, coins_key = jax.random.split(key, 3)
+    coins = jax.random.uniform(coins_key, (2,))
+    if config.least_area < 1:
+        image = distortions.resized_crop(image, crop_key, config.least_area)
+    if config.jitter:
+        jittered = distortions.jitter(image, jitter_key, config.jitter)
+        image = jnp.where(coins[0] < config.jitter_probability, jittered, image)
+    image = jnp.where(coins[1] < config.grey_probability, distortions.grey(image), image)
+    return jnp.round(image).astype(jnp.uint8)
 
 
 def transform(image: jax.Array, shift: jax.Array, flip: jax.Array, degrees: jax.Array) -> jax.Array:

@@ -31,6 +31,10 @@ DOWNLOADS = {
         "http://cs231n.stanford.edu/tiny-imagenet-200.zip",
         "md5:90528d7ca1a48142e341f4ef8d21d0de",
     ),
+    "256_ObjectCategories.tar": Download(
+        "https://data.caltech.edu/records/nyy15-4j048/files/256_ObjectCategories.tar",
+        "md5:67b4f42ca05d46448c6bb8ecd2220f6d",
+    ),
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from samosa_jax.data import cache
 from samosa_jax.data.dataset import Dataset
 from samosa_jax.data.source import Source
-from samosa_jax.data.sources import cifar, digits, folder, tfds, tiny_imagenet
+from samosa_jax.data.sources import caltech, cifar, digits, folder, tfds, tiny_imagenet
 from samosa_jax.errors import SamosaError
 from samosa_jax.files import cache_dir
 
@@ -15,6 +15,7 @@ SOURCES: dict[str, Callable[[Path | None], Source]] = {
     "cifar10": cifar.CIFAR10.find,
     "cifar100": cifar.CIFAR100.find,
     "tinyimagenet": tiny_imagenet.find,
+    "caltech256": caltech.find,
     "folder": folder.find,
 }
 

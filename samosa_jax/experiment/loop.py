@@ -79,7 +79,7 @@ class _Experiment:
         self.description, self.config = description, description.resolved_config()
         self.strategy, self.oracle, self.folder, self.monitor = strategy, oracle, folder, monitor
         self.seed = Seed(str(self.config.seed))
-        self.engine = Engine(self.config, dataset.train.images, len(oracle.known))
+        self.engine = Engine(self.config, dataset.train.images, len(oracle.known), dataset.digest)
         self.evaluator = Evaluator(dataset.test, oracle.known, self.engine)
 
     def run(self) -> list[Round]:
@@ -113,9 +113,9 @@ class _Experiment:
         checkpoints = self._checkpoints(index)
         self.monitor.round_started(index, forecast(self.engine, history, len(pool), self._readouts))
 
-        labelled = Examples(history.rows, history.labels)
+        material = self.engine.material(Examples(history.rows, history.labels), pool, seed)
         trained = self.engine.train(
-            self._readouts(index, len(pool)), labelled, seed, checkpoints, report
+            self._readouts(index, len(pool)), material, seed, checkpoints, report
         )
         accuracy = {
             readout: self.evaluator.accuracy(trained[readout])
@@ -126,7 +126,16 @@ class _Experiment:
         if self._queries(index, len(pool)):
             state = self._checkpoints(index - 1).load(_STATE) if index else None
             picked, state = make_query(
-                self.strategy, self.engine, trained, pool, history, state, seed, checkpoints, report
+                self.strategy,
+                self.engine,
+                trained,
+                material.candidates,
+                history,
+                state,
+                seed,
+                checkpoints,
+                report,
+                self.oracle.peek,
             )
             if state:
                 checkpoints.save(_STATE, dict(state))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from samosa_jax.config import DataConfig
-from samosa_jax.data.open_set import initial_rows, relabel
+from samosa_jax.data.open_set import initial_rows, kept_by_imbalance, relabel
 from samosa_jax.seeds import Seed
 from samosa_jax.strategies import History
 
@@ -14,15 +14,33 @@ class Oracle:
     ) -> None:
         self.known = known
         self._labels = relabel(labels, known)
-        self._is_known = self._labels < len(known)
+        kept = kept_by_imbalance(labels, config.imbalance)
+        self._rows = np.flatnonzero(kept)
+        self._is_known = kept & (self._labels < len(known))
+        self._noise, self._seed = config.label_noise, seed
+        # Where no class is unknown, "unknown" is not an answer that anyone would give.
+        self._num_answers = len(known) + int((self._labels == len(known)).any())
         rows = initial_rows(self._is_known, config, (seed / "initial").rng())
         self.initial = History.start(len(known), rows, self._labels[rows])
 
     def answer(self, history: History, rows: np.ndarray) -> History:
-        return history.after(rows, self._labels[rows])
+        """With label noise, that share of the answers turns into another, uniformly."""
+        rng, labels = (self._seed / history.round / "noise").rng(), self._labels[rows]
+        # Rounded at random, so that small queries have the right share on average.
+        wrong = rng.permutation(len(rows))[
+            : int(self._noise * len(rows) + rng.uniform(1e-6, 1 - 1e-6))
+        ]
+        labels[wrong] = (
+            labels[wrong] + rng.integers(1, self._num_answers, len(wrong))
+        ) % self._num_answers
+        return history.after(rows, labels)
+
+    def peek(self, rows: np.ndarray) -> np.ndarray:
+        """True labels that no query has paid for. For diagnostics alone."""
+        return self._labels[rows]
 
     def pool(self, history: History) -> np.ndarray:
-        return np.setdiff1d(np.arange(len(self._labels)), history.rows)
+        return np.setdiff1d(self._rows, history.rows)
 
     def precision(self, rows: np.ndarray) -> float:
         """The share of `rows` that are of known classes."""

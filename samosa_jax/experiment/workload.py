@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
+from samosa_jax.seeds import Seed
 from samosa_jax.strategies import History
-from samosa_jax.training.engine import Engine
-from samosa_jax.training.networks import Readout
+from samosa_jax.training.engine import Engine, with_needs
+from samosa_jax.training.networks import Material, Network, Readout
 from samosa_jax.training.progress import Progress
+from samosa_jax.training.timetable import Examples
 
 # Work by task, in forward passes of one image times the network's width squared.
 Tasks = dict[str, float]
@@ -21,20 +25,12 @@ def forecast(
     config = engine.config
     known, labelled = float(history.is_known.sum()), len(history.rows)
     precision = history.is_known[history.queries > 0].mean() if history.round else 0.5
-    rounds = []
+    rounds: list[Tasks] = []
     for index in range(history.round, config.query.rounds + 1):
-        tasks: Tasks = {}
-        candidates = min(pool_size, config.query.candidates or pool_size)
-        for network, weights in readouts(index, pool_size):
-            cost = (network.width or config.model.width) ** 2
-            batches = -(-(labelled if network.open_set else known) // config.train.batch_size)
-            passes = 3 if network.rho is None else 6
-            tasks[network.name] = (
-                config.train.epochs * batches * config.train.batch_size * passes * cost
-            )
-            copies = config.train.snapshots if weights == "snapshots" else 1
-            tasks["scoring"] = tasks.get("scoring", 0) + candidates * copies * cost
-        rounds.append(tasks)
+        labels = np.where(np.arange(labelled) < known, 0, engine.num_known)
+        pool = np.broadcast_to(0, pool_size)
+        material = Material(Examples(labels, labels), pool, pool[: config.query.candidates])
+        rounds.append(_tasks(engine, readouts(index, pool_size), material, first=not rounds))
         if not pool_size:
             break
         budget = min(config.query.budget, pool_size)
@@ -44,6 +40,25 @@ def forecast(
             pool_size - budget,
         )
     return rounds
+
+
+def _tasks(engine: Engine, readouts: list[Readout], material: Material, first: bool) -> Tasks:
+    def cost(network: Network) -> int:
+        return (network.width or engine.config.model.width) ** 2
+
+    tasks: Tasks = {"scoring": 0}
+    tables = {
+        n: engine.timetable(n, material, Seed(""))
+        for n in with_needs([r.network for r in readouts])
+    }
+    for network, table in tables.items():
+        passes = (3 if network.rho is None else 6) * engine.variant(network).effort
+        if first or not network.shared:
+            tasks[network.name] = table.steps * table.recipe.batch_size * passes * cost(network)
+    for network, weights, views in readouts:
+        copies = tables[network].recipe.snapshots if weights == "snapshots" else 1 + views
+        tasks["scoring"] += len(material.candidates) * copies * cost(network)
+    return tasks
 
 
 class TimeLeft:

@@ -19,9 +19,19 @@ class TrainMode(NamedTuple):
     statistics_rate: jax.Array | float = 0.1  # PyTorch's BatchNorm momentum
     axis: str | None = None  # the mesh axis that the batch is split over
 
-    def size(self) -> jax.Array:
-        """The number of real images on all devices."""
-        return batch_norm.total(jnp.ones(len(self.mask)), self.mask, self.axis)
+    def share_of_mean(self, values: jax.Array, where: jax.Array | bool = True) -> jax.Array:
+        """This device's share of a mean over the real images at `where`, or 0 if there are none."""
+        used = self.mask & where
+        count = batch_norm.total(jnp.ones(len(used)), used, self.axis)
+        return jnp.where(used, values, 0).sum() / jnp.maximum(count, 1)
+
+    def gather(self, values: jax.Array) -> jax.Array:
+        """`values`, [batch, ...], from all devices, for a loss that compares images."""
+        return jax.lax.all_gather(values, self.axis, tiled=True) if self.axis else values
+
+    def share_of(self, loss: jax.Array) -> jax.Array:
+        """This device's share of a loss that every device has computed whole."""
+        return loss / jax.lax.axis_size(self.axis) if self.axis else loss
 
 
 def torch_uniform(key: jax.Array, shape: tuple[int, ...], fan_in: int) -> jax.Array:
@@ -45,13 +55,15 @@ class Conv(nn.Module):
 
 class Dense(nn.Module):
     features: int
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         fan_in = x.shape[-1]
         kernel = self.param("kernel", torch_uniform, (fan_in, self.features), fan_in)
-        bias = self.param("bias", torch_uniform, (self.features,), fan_in)
-        return x @ kernel + bias[None]
+        if not self.use_bias:
+            return x @ kernel
+        return x @ kernel + self.param("bias", torch_uniform, (self.features,), fan_in)[None]
 
 
 class BatchNorm(nn.Module):

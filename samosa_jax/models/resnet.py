@@ -1,10 +1,12 @@
 """The ResNet-18 that both papers use: a 3x3 stem and no max-pool, at any width."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax.core import FrozenDict
 
 from samosa_jax.models.layers import BatchNorm, Conv, Dense, TrainMode, dropout
 
@@ -12,6 +14,7 @@ from samosa_jax.models.layers import BatchNorm, Conv, Dense, TrainMode, dropout
 class Outputs(NamedTuple):
     logits: jax.Array  # float32 [..., classes]
     features: jax.Array  # float32 [..., 8 * width]
+    extras: Mapping[str, jax.Array] = FrozenDict()  # from a method's own heads
 
 
 class BasicBlock(nn.Module):
@@ -37,15 +40,32 @@ class ResNet18(nn.Module):
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     std: tuple[float, ...] = (0.25, 0.25, 0.25)
     dtype: str = "float32"  # of the activations; weights, statistics and the head stay float32
+    imagenet_stem: bool = False  # 7x7 at stride 2, then a max-pool
+    input_size: int | None = None  # images are resized to this side, on the device
+    frozen_stages: int = 0  # no gradient reaches these, or the stem before them
+    extension: nn.Module | None = None  # (Outputs, each stage's pooled features) to Outputs
+
+    def frozen_modules(self) -> tuple[str, ...]:
+        blocks = [f"block{stage}_{i}" for stage in range(self.frozen_stages) for i in range(2)]
+        return ("stem_conv", "stem_bn", *blocks) if blocks else ()
 
     @nn.compact
     def __call__(self, images: jax.Array, mode: TrainMode | None = None) -> Outputs:
-        x = ((images / 255 - jnp.array(self.mean)) / jnp.array(self.std)).astype(self.dtype)
-        x = BatchNorm(name="stem_bn")(Conv(self.width, name="stem_conv")(x), mode)
+        x = (images / 255 - jnp.array(self.mean)) / jnp.array(self.std)
+        if self.input_size:
+            x = jax.image.resize(x, (len(x), self.input_size, self.input_size, 3), "bilinear")
+        size, stride = (7, 2) if self.imagenet_stem else (3, 1)
+        x = Conv(self.width, size, stride, name="stem_conv")(x.astype(self.dtype))
+        x = BatchNorm(name="stem_bn")(x, mode)
+        if self.imagenet_stem:
+            x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        pooled = []
         for stage in range(4):
             for block in range(2):
                 stride = 2 if stage > 0 and block == 0 else 1
                 x = BasicBlock(self.width << stage, stride, name=f"block{stage}_{block}")(x, mode)
-        features = x.astype(jnp.float32).mean((1, 2))
-        logits = Dense(self.num_classes, name="head")(dropout(features, self.dropout, mode))
-        return Outputs(logits, features)
+            x = jax.lax.stop_gradient(x) if stage < self.frozen_stages else x
+            pooled.append(x.astype(jnp.float32).mean((1, 2)))
+        logits = Dense(self.num_classes, name="head")(dropout(pooled[-1], self.dropout, mode))
+        outputs = Outputs(logits, pooled[-1])
+        return self.extension(outputs, pooled) if self.extension else outputs

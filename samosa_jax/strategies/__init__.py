@@ -1,27 +1,87 @@
 """Ways to choose a query, one file for each method."""
 
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
 from samosa_jax.config import StrategyConfig
 from samosa_jax.errors import SamosaError
-from samosa_jax.strategies.base import History, Selection, Strategy
+from samosa_jax.strategies import samosa_ablations, uncertainty
+from samosa_jax.strategies.badge import Badge
+from samosa_jax.strategies.base import History, Selection, Strategy, TopScore, top
+from samosa_jax.strategies.bual import Bual
+from samosa_jax.strategies.coreset import Coreset
+from samosa_jax.strategies.cssal import Cssal
+from samosa_jax.strategies.eaoa import Eaoa
+from samosa_jax.strategies.eoal import Eoal
+from samosa_jax.strategies.learning_loss import LearningLoss
+from samosa_jax.strategies.lfosa import Lfosa
+from samosa_jax.strategies.mqnet import Mqnet
 from samosa_jax.strategies.random import Random
 from samosa_jax.strategies.samosa import Samosa, SamosaL
 from samosa_jax.strategies.st_conal import StConal
+from samosa_jax.strategies.vaal import TaVaal, Vaal
 
 STRATEGIES: dict[str, type[Strategy]] = {
     "samosa": Samosa,
     "samosa_l": SamosaL,
+    "samosa_bucket": samosa_ablations.SamosaBucket,
+    "samosa_r": samosa_ablations.SamosaR,
+    "samosa_entropy": samosa_ablations.SamosaEntropy,
+    "disagreement": samosa_ablations.Disagreement,
+    "fixed_precision": samosa_ablations.FixedPrecision,
     "st_conal": StConal,
     "random": Random,
+    "entropy": uncertainty.Entropy,
+    "confidence": uncertainty.Confidence,
+    "margin": uncertainty.Margin,
+    "coreset": Coreset,
+    "badge": Badge,
+    "learning_loss": LearningLoss,
+    "lfosa": Lfosa,
+    "eoal": Eoal,
+    "mqnet": Mqnet,
+    "cssal": Cssal,
+    "vaal": Vaal,
+    "ta_vaal": TaVaal,
+    "bual": Bual,
+    "eaoa": Eaoa,
 }
 
 
 def make_strategy(config: StrategyConfig) -> Strategy:
-    if config.name not in STRATEGIES:
+    """By its name, or a user's own as `FILE.py:CLASS` or `MODULE:CLASS`."""
+    kind = _import_strategy(config.name) if ":" in config.name else STRATEGIES.get(config.name)
+    if kind is None:
         raise SamosaError(
             f"strategy.name = {config.name!r} is not a strategy. "
-            f"The strategies: {', '.join(STRATEGIES)}."
+            f"The strategies: {', '.join(STRATEGIES)}; or your own, as FILE.py:CLASS."
         )
-    return STRATEGIES[config.name].parse(config.model_extra or {}, prefix="strategy.")
+    return kind.parse(config.model_extra or {}, prefix="strategy.")
+
+
+def _import_strategy(name: str) -> type[Strategy]:
+    source, _, class_name = name.rpartition(":")
+    try:
+        if source.endswith(".py"):
+            path = Path(source).expanduser()
+            spec = importlib.util.spec_from_file_location(f"samosa_strategy_{path.stem}", path)
+            assert spec and spec.loader
+            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+        else:
+            module = importlib.import_module(source)
+        kind = getattr(module, class_name)
+    except Exception as error:
+        raise SamosaError(
+            f"Cannot load strategy.name = {name!r}: {type(error).__name__}: {error}"
+        ) from error
+    if not (isinstance(kind, type) and issubclass(kind, Strategy)):
+        raise SamosaError(f"strategy.name = {name!r} is not a subclass of samosa_jax.Strategy.")
+    if kind.__abstractmethods__:
+        raise SamosaError(f"{name} must define {' and '.join(sorted(kind.__abstractmethods__))}.")
+    return kind
 
 
 __all__ = [
@@ -33,5 +93,7 @@ __all__ = [
     "Selection",
     "StConal",
     "Strategy",
+    "TopScore",
     "make_strategy",
+    "top",
 ]

@@ -3,14 +3,14 @@
 import abc
 import dataclasses
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import numpy as np
 
-from samosa_jax.config import Settings
+from samosa_jax.config import Settings, Width
 from samosa_jax.models import Outputs
-from samosa_jax.training.networks import Readout
+from samosa_jax.training.networks import TARGET, Network, Readout
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -23,6 +23,7 @@ class History:
     rows: np.ndarray
     labels: np.ndarray
     queries: np.ndarray  # the query that brought each answer, counted from 1; 0 for the initial set
+    outputs: Arrays = dataclasses.field(default_factory=dict)  # see `Strategy.reads_labelled`
 
     @classmethod
     def start(cls, num_known: int, rows: np.ndarray, labels: np.ndarray) -> "History":
@@ -35,6 +36,11 @@ class History:
     @property
     def is_known(self) -> np.ndarray:
         return self.labels < self.num_known
+
+    @property
+    def last_precision(self) -> float:
+        """The share of known classes among the last query's answers; 1 before any query."""
+        return float(self.is_known[self.queries == self.round].mean())
 
     def after(self, rows: np.ndarray, labels: np.ndarray) -> "History":
         """This history and the answers to one more query."""
@@ -52,19 +58,30 @@ class Selection(NamedTuple):
     state: Arrays | None = None  # comes back in the next round, also after a resume
 
 
+def top(scores: np.ndarray, budget: int, accepted: np.ndarray | None = None) -> Selection:
+    """The highest scores, with those that are not `accepted` only to fill a shortfall."""
+    scores = np.asarray(scores)
+    keys = [-scores] if accepted is None else [-scores, ~np.asarray(accepted)]
+    picks = np.lexsort(keys)[:budget]
+    return Selection(picks, scores[picks])
+
+
 class Strategy(Settings, abc.ABC):
     """Declares networks, reduces their outputs image by image, and selects. It trains nothing.
 
     A strategy's fields are its options, which users set as `strategy.NAME`.
     """
 
+    # Scores each image as it is, whatever query.augment says.
+    clean_view: ClassVar[bool] = False
+    # Also gets the labelled images' summaries, as `history.outputs`.
+    reads_labelled: ClassVar[bool] = False
+    # Gets the candidates' true labels, as `outputs["true_label"]`. Only a diagnostic may.
+    peeks_at_pool_labels: ClassVar[bool] = False
+
     def readouts(self) -> Mapping[str, Readout]:
         """The networks to run over the candidates, under names of the strategy's choosing."""
         return {}
-
-    def augments_candidates(self) -> bool:
-        """Whether the networks see one shared random view of each candidate, or the image."""
-        return False
 
     def summarize(self, outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
         """What `select` needs to know of one candidate. Runs vmapped and jitted."""
@@ -84,3 +101,29 @@ class Strategy(Settings, abc.ABC):
             key: For this selection alone.
             budget: At least 1.
         """
+
+
+class NetworkStrategy(Strategy):
+    """A strategy with selectors of its own."""
+
+    width: Width | None = None  # None takes model.width
+
+    def classifier(self) -> Network:
+        """A plain network on the known classes: the target itself, unless `width` is set."""
+        return TARGET if self.width is None else Network("selector", width=self.width)
+
+
+class TopScore(Strategy):
+    """The plain case: gives each candidate a score, and picks the highest."""
+
+    @abc.abstractmethod
+    def score(self, outputs: Mapping[str, Outputs]) -> jax.Array:
+        """One candidate's score, from its outputs by readout. Runs vmapped and jitted."""
+
+    def summarize(self, outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
+        return {"score": self.score(outputs)}
+
+    def select(
+        self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
+    ) -> Selection:
+        return top(outputs["score"], budget)

@@ -1,11 +1,11 @@
 """One query, from trained networks to picked rows. The same whoever answers it."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from samosa_jax.data.augment import NO_AUGMENTATION
 from samosa_jax.errors import SamosaError
 from samosa_jax.seeds import Seed
 from samosa_jax.strategies.base import Arrays, History, Strategy
@@ -25,37 +25,50 @@ def make_query(
     strategy: Strategy,
     engine: Engine,
     trained: Mapping[Readout, Predictor],
-    pool: np.ndarray,
+    candidates: np.ndarray,
     history: History,
     state: Arrays | None,
     seed: Seed,
     checkpoints: Checkpoints | None = None,
     report: Report = ignore,
+    peek: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Query:
-    """Picks as many of the rows in `pool`, which must not be empty, as the budget allows."""
+    """Picks as many of `candidates`, which are rows in random order, as the budget allows.
+
+    `peek` gives true labels, and is called for a diagnostic strategy alone.
+    """
     config = engine.config
-    candidates = (seed / "candidates").rng().permutation(pool)[: config.query.candidates]
-    outputs = {}
-    if readouts := strategy.readouts():
-        in_order, positions = np.unique(candidates, return_inverse=True)  # kinder to a disk
-        augmentation = config.augment if strategy.augments_candidates() else NO_AUGMENTATION
+    predictors = {name: trained[readout] for name, readout in strategy.readouts().items()}
+    view = View(config.augment, seed / "view", config.query.augment and not strategy.clean_view)
+
+    def summarize(rows: np.ndarray, task: str) -> dict[str, np.ndarray]:
+        in_order, positions = np.unique(rows, return_inverse=True)  # kinder to a disk
         summaries = predict(
-            {name: trained[readout] for name, readout in readouts.items()},
+            predictors,
             strategy.summarize,
             engine.feed,
             in_order,
-            view=View(augmentation, seed / "view"),
+            view=view,
             batch_size=config.runtime.scoring_batch,
+            name=task,
             checkpoints=checkpoints,
             report=report,
         )
-        outputs = {name: values[positions] for name, values in summaries.items()}
-    for name, values in outputs.items():
-        if not np.isfinite(values).all():
-            raise SamosaError(
-                f"Some candidates' {name!r} is not finite, so they cannot be ranked. If training "
-                "was close to diverging, start a new run with a lower train.learning_rate."
-            )
+        for name, values in summaries.items():
+            if not np.isfinite(values).all():
+                raise SamosaError(
+                    f"Some images' {name!r} is not finite, so they cannot be ranked. If training "
+                    "was close to diverging, start a new run with a lower train.learning_rate."
+                )
+        return {name: summaries.pop(name)[positions] for name in list(summaries)}
+
+    outputs = summarize(candidates, "scoring") if predictors else {}
+    if strategy.reads_labelled:
+        history = dataclasses.replace(history, outputs=summarize(history.rows, "scoring-labelled"))
+    if strategy.peeks_at_pool_labels:
+        if peek is None:
+            raise SamosaError(f"{type(strategy).__name__} needs a data set's hidden labels.")
+        outputs["true_label"] = peek(candidates)
 
     budget = min(config.query.budget, len(candidates))
     selection = strategy.select(outputs, history, state, (seed / "select").key(), budget)

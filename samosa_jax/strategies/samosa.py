@@ -11,9 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from samosa_jax.config import Width
 from samosa_jax.models import Outputs
-from samosa_jax.strategies.base import Arrays, History, Selection, Strategy
+from samosa_jax.strategies.base import Arrays, History, NetworkStrategy, Selection, top
 from samosa_jax.training.networks import Network, Readout
 
 
@@ -22,19 +21,15 @@ def samis_p(sam_probabilities: jax.Array, sgd_probabilities: jax.Array) -> jax.A
     return jnp.abs(sam_probabilities - sgd_probabilities).sum(-1)
 
 
-class Samosa(Strategy):
+class Samosa(NetworkStrategy):
     rho: NonNegativeFloat = 0.05
-    width: Width | None = None
-    augment: bool = True  # the paper doesn't say so, but its code scores an augmented view
 
     def readouts(self) -> Mapping[str, Readout]:
+        # At rho = 0, the control of two SGD networks, the second pass would change nothing.
         return {
             "sgd": Readout(Network("sgd", open_set=True, width=self.width)),
-            "sam": Readout(Network("sam", open_set=True, width=self.width, rho=self.rho)),
+            "sam": Readout(Network("sam", open_set=True, width=self.width, rho=self.rho or None)),
         }
-
-    def augments_candidates(self) -> bool:
-        return self.augment
 
     def summarize(self, outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
         sam, sgd = outputs["sam"].logits, outputs["sgd"].logits
@@ -49,8 +44,7 @@ class Samosa(Strategy):
     ) -> Selection:
         scores, accepted = np.asarray(outputs["score"]), np.asarray(outputs["accepted"])
         # Rejected images fill a shortfall, highest score first in every variant.
-        priority = np.where(accepted, self._priority(scores), scores)
-        picks = np.lexsort((-priority, ~accepted))[:budget]
+        picks = top(np.where(accepted, self._priority(scores), scores), budget, accepted).picks
         return Selection(picks, scores[picks])
 
     def _priority(self, scores: np.ndarray) -> np.ndarray:

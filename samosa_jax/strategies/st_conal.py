@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from pydantic import PositiveFloat
 
 from samosa_jax.models import Outputs
-from samosa_jax.strategies.base import Arrays, History, Selection, Strategy
+from samosa_jax.strategies.base import TopScore
 from samosa_jax.training.networks import TARGET, Readout
 
 
@@ -24,22 +23,17 @@ def self_ensemble_kl(
     return (jnp.exp(teacher) * (teacher - jax.nn.log_softmax(student_logits))).sum(-1).mean(-1)
 
 
-class StConal(Strategy):
+class StConal(TopScore):
     temperature: PositiveFloat = 0.7
     # In the authors' code the first snapshot is part of the teacher but is no student. In
     # their paper the teacher is the mean of the students.
     skip_first: bool = True
 
+    clean_view = True
+
     def readouts(self) -> Mapping[str, Readout]:
         return {"teacher": Readout(TARGET, "average"), "students": Readout(TARGET, "snapshots")}
 
-    def summarize(self, outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
+    def score(self, outputs: Mapping[str, Outputs]) -> jax.Array:
         students = outputs["students"].logits[int(self.skip_first) :]
-        return {"score": self_ensemble_kl(outputs["teacher"].logits, students, self.temperature)}
-
-    def select(
-        self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
-    ) -> Selection:
-        scores = np.asarray(outputs["score"])
-        picks = np.argsort(-scores, kind="stable")[:budget]
-        return Selection(picks, scores[picks])
+        return self_ensemble_kl(outputs["teacher"].logits, students, self.temperature)

@@ -20,12 +20,13 @@ class Chunk(NamedTuple):
     images: Any
     labels: Any
     mask: Any
+    rows: Any
     number: Any
-    rates: Any  # [steps, 2], as in `Timetable.rates`
+    rates: Any  # [steps, 3]: `Timetable.rates`, and the share of the training that is done
     active: Any  # false for the steps that only fill the chunk
 
 
-_CHUNK_SPECS = Chunk(SPLIT_STEPS, SPLIT_STEPS, SPLIT_STEPS, WHOLE, WHOLE, WHOLE)
+_CHUNK_SPECS = Chunk(SPLIT_STEPS, SPLIT_STEPS, SPLIT_STEPS, SPLIT_STEPS, WHOLE, WHOLE, WHOLE)
 
 
 def make_chunk(timetable: Timetable, feed: Feed, steps: range, length: int) -> Chunk:
@@ -37,8 +38,9 @@ def make_chunk(timetable: Timetable, feed: Feed, steps: range, length: int) -> C
         images=feed.take(np.array(rows, np.int32), SPLIT_STEPS),
         labels=np.array(labels, np.int32),
         mask=np.array(mask),
+        rows=np.array(rows, np.int32),
         number=np.array(numbers, np.uint32),
-        rates=np.array([timetable.rates(number) for number in numbers], np.float32),
+        rates=np.array([(*timetable.rates(n), n / timetable.steps) for n in numbers], np.float32),
         active=np.arange(length) < len(steps),
     )
 
@@ -79,7 +81,9 @@ def make_batch(inputs: Chunk, key: jax.Array, device_index: Any = 0) -> Batch:
     keys = fold_in_each(
         jax.random.fold_in(key, inputs.number), device_index * share + jnp.arange(share)
     )
-    return Batch(inputs.images, inputs.labels, inputs.mask, keys, *inputs.rates)
+    return Batch(
+        inputs.images, inputs.labels, inputs.mask, keys, inputs.rows, inputs.number, *inputs.rates
+    )
 
 
 def _step(

@@ -1,89 +1,125 @@
-"""Carries out declarations: from networks and labelled rows to weights, and on to outputs."""
+"""Carries out declarations: from networks and labelled rows to trained weights."""
 
 import dataclasses
+import hashlib
 from collections.abc import Collection
 
+import filelock
 import jax
 import numpy as np
 
 from samosa_jax.config import Config
 from samosa_jax.errors import SamosaError
+from samosa_jax.files import cache_dir
 from samosa_jax.models import ResNet18
+from samosa_jax.models.pretrained import load_resnet18
 from samosa_jax.seeds import Seed
 from samosa_jax.training.checkpoints import Checkpoints
 from samosa_jax.training.devices import Devices
 from samosa_jax.training.feed import Feed
-from samosa_jax.training.fit import Fitted, Job, fit
+from samosa_jax.training.fit import Fitted, Job, fit, overlay
 from samosa_jax.training.learner import Learner
-from samosa_jax.training.networks import Network, Readout
+from samosa_jax.training.mean_teacher import MeanTeacher
+from samosa_jax.training.networks import TARGET, Material, Network, Readout
 from samosa_jax.training.predict import Predictor
 from samosa_jax.training.progress import Report, ignore
 from samosa_jax.training.timetable import Examples, Recalibration, Timetable
 
+_SHARED_VERSION = 1  # raise it when the same settings would train a different shared network
+
 
 class Engine:
-    """Trains networks on one set of images, whose labels it is told round by round."""
+    """Trains networks on one set of images, whose labels it is told round by round.
 
-    def __init__(self, config: Config, images: np.ndarray, num_known: int) -> None:
-        self.config, self.num_known = config, num_known
+    `digest` identifies the images. Without one, shared networks are trained like any other.
+    """
+
+    def __init__(
+        self, config: Config, images: np.ndarray, num_known: int, digest: str | None = None
+    ) -> None:
+        self.config, self.num_known, self._digest = config, num_known, digest
         self.devices = Devices.local(config.runtime.devices)
         self.feed = Feed(images, self.devices, config.runtime.resident)
         self.training_feeds = [self.feed]
         if config.runtime.networks == "apart" and self.devices.count > 1:
             self.training_feeds = self.feed.singly()
+        self._pretrained = load_resnet18(config.model.pretrained) if config.model.pretrained else {}
 
-    def model(self, network: Network) -> ResNet18:
-        return make_model(self.config, network, self.num_known, self.devices)
+    def material(self, labelled: Examples, pool: np.ndarray, seed: Seed) -> Material:
+        candidates = (seed / "candidates").rng().permutation(pool)[: self.config.query.candidates]
+        return Material(labelled, pool, candidates)
 
-    def examples(self, network: Network, labelled: Examples) -> Examples:
-        """What `network` trains on. An unknown's label is `num_known`."""
-        used = network.open_set | (labelled.labels < self.num_known)
-        return Examples(labelled.rows[used], labelled.labels[used])
+    def variant(self, network: Network) -> Network:
+        """How `network` trains under this run's settings."""
+        semi_supervised = network == TARGET and self.config.train.mean_teacher
+        return MeanTeacher(network.name) if semi_supervised else network
 
-    def train(
-        self,
-        readouts: Collection[Readout],
-        labelled: Examples,
-        seed: Seed,
-        checkpoints: Checkpoints | None = None,
-        report: Report = ignore,
-    ) -> dict[Readout, Predictor]:
-        """Trains each network in `readouts` once, and gives the weights that each asks for."""
-        networks = list(dict.fromkeys(readout.network for readout in readouts))
-        if len({network.name for network in networks}) < len(networks):
-            raise SamosaError(f"Networks that differ need different names: {networks}.")
-        snapshotted = {readout.network for readout in readouts if readout.weights != "last"}
-        jobs = {
-            network: self._job(network, labelled, seed, index, network in snapshotted)
-            for index, network in enumerate(networks)
-        }
-        fitted = dict(zip(jobs, self._fit(list(jobs.values()), checkpoints, report), strict=True))
-
-        def predictor(network: Network, weights: str) -> Predictor:
-            result = fitted[network]
-            if weights == "average":
-                [result] = self._fit([_averaging(jobs[network], result)], checkpoints, report)
-            variables = result.snapshots if weights == "snapshots" else result.last
-            return Predictor(self.model(network), variables)
-
-        return {readout: predictor(*readout) for readout in dict.fromkeys(readouts)}
-
-    def _job(
-        self, network: Network, labelled: Examples, seed: Seed, index: int, snapshots: bool
-    ) -> Job:
-        recipe = self.config.train
-        learner = Learner(
-            self.model(network),
+    def _learner(self, network: Network, table: Timetable, needed: list[Learner]) -> Learner:
+        recipe, model = (
+            self.config.train,
+            make_model(self.config, network, self.num_known, self.devices),
+        )
+        plain = Learner(
+            model,
             self.config.augment,
             recipe.momentum,
             recipe.nesterov,
             recipe.weight_decay,
             network.rho,
+            model.frozen_modules(),
         )
-        timetable = Timetable(self.examples(network, labelled), recipe, seed / network.name)
-        feed = self.training_feeds[index % len(self.training_feeds)]
-        snapshot_steps = timetable.snapshot_steps() if snapshots else ()
-        return Job(network.name, learner, timetable, feed, snapshot_steps)
+        return self.variant(network).learner(plain, table, needed)
+
+    def timetable(self, network: Network, material: Material, seed: Seed) -> Timetable:
+        seed = Seed(str(self.config.seed)) if network.shared else seed
+        plain = Timetable(self._examples(network, material), self.config.train, seed / network.name)
+        return self.variant(network).timetable(plain, material)
+
+    def train(
+        self,
+        readouts: Collection[Readout],
+        material: Material,
+        seed: Seed,
+        checkpoints: Checkpoints | None = None,
+        report: Report = ignore,
+    ) -> dict[Readout, Predictor]:
+        """Trains each network in `readouts` once, and gives the weights that each asks for."""
+        snapshotted = {readout.network for readout in readouts if readout.weights != "last"}
+        jobs: dict[Network, Job] = {}
+        fitted: dict[Network, Fitted] = {}
+        waiting = with_needs([readout.network for readout in readouts])
+        while ready := [n for n in waiting if n not in fitted and fitted.keys() >= set(n.needs())]:
+            for index, network in enumerate(ready):
+                table = self.timetable(network, material, seed)
+                needed = [fitted[each].last for each in network.needs()]
+                pretrained = self._pretrained if is_pretrained(self.config, network) else {}
+                jobs[network] = Job(
+                    network.name,
+                    self._learner(network, table, [jobs[each].learner for each in network.needs()]),
+                    table,
+                    self.training_feeds[index % len(self.training_feeds)],
+                    table.snapshot_steps() if network in snapshotted else (),
+                    overlay(pretrained, network.start(needed, self.feed.count)),
+                )
+                if network.shared and self._digest:
+                    fitted[network] = self._fit_shared(jobs[network], report)
+            own = [network for network in ready if network not in fitted]
+            fitted |= zip(own, self._fit([jobs[n] for n in own], checkpoints, report), strict=True)
+
+        def predictor(readout: Readout) -> Predictor:
+            job, result = jobs[readout.network], fitted[readout.network]
+            if readout.weights == "average":
+                averaging = _averaging(job, result, self._examples(readout.network, material))
+                [result] = self._fit([averaging], checkpoints, report)
+            variables = result.snapshots if readout.weights == "snapshots" else result.last
+            return Predictor(job.learner.model, variables, readout.views)
+
+        return {readout: predictor(readout) for readout in dict.fromkeys(readouts)}
+
+    def _examples(self, network: Network, material: Material) -> Examples:
+        rows, labels = material.labelled
+        used = network.open_set | (labels < self.num_known)
+        return Examples(rows[used], labels[used])
 
     def _fit(
         self, jobs: list[Job], checkpoints: Checkpoints | None, report: Report
@@ -94,6 +130,31 @@ class Engine:
         size = company[runtime.networks]
         groups = (jobs[start : start + size] for start in range(0, len(jobs), size))
         return [result for group in groups for result in fit(group, checkpoints, report, length)]
+
+    def _fit_shared(self, job: Job, report: Report) -> Fitted:
+        """Keeps the checkpoints in the cache. One run trains while the others wait for it."""
+        table, source = job.timetable, self.config.model.pretrained
+        identity = repr(
+            (_SHARED_VERSION, self._digest, source, job.learner, table.recipe, table.seed)
+        )
+        digest = hashlib.sha256(identity.encode() + table.examples.rows.tobytes()).hexdigest()
+        folder = cache_dir() / "networks" / digest[:16]
+        folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder / ".lock"):
+            checkpoints = Checkpoints(folder, self.config.runtime.checkpoint_seconds)
+            return self._fit([job], checkpoints, report)[0]
+
+
+def with_needs(networks: Collection[Network]) -> list[Network]:
+    """`networks` and all that they need, each once."""
+    found = list(dict.fromkeys(each for n in networks for each in (*with_needs(n.needs()), n)))
+    if len({network.name for network in found}) < len(found):
+        raise SamosaError(f"Networks that differ need different names: {found}.")
+    return found
+
+
+def is_pretrained(config: Config, network: Network) -> bool:
+    return bool(config.model.pretrained) and network.width in (None, config.model.width)
 
 
 def make_model(config: Config, network: Network, num_known: int, devices: Devices) -> ResNet18:
@@ -106,6 +167,9 @@ def make_model(config: Config, network: Network, num_known: int, devices: Device
         mean=config.data.mean,
         std=config.data.std,
         dtype=devices.precision(config.train),
+        imagenet_stem=bool(config.model.pretrained),
+        input_size=config.model.input_size,
+        frozen_stages=config.model.frozen_stages if is_pretrained(config, network) else 0,
     )
 
 
@@ -113,13 +177,12 @@ def average_name(network_name: str) -> str:
     return f"{network_name}-average"
 
 
-def _averaging(job: Job, fitted: Fitted) -> Job:
+def _averaging(job: Job, fitted: Fitted, examples: Examples) -> Job:
     """Averaged weights need statistics of their own: no snapshot's are right for them."""
-    table = job.timetable
     return dataclasses.replace(
         job,
         name=average_name(job.name),
-        timetable=Recalibration(table.examples, table.recipe, table.seed / "average"),
+        timetable=Recalibration(examples, job.timetable.recipe, job.timetable.seed / "average"),
         snapshot_steps=(),
         start=jax.tree.map(lambda *each: np.mean(each, axis=0), *fitted.snapshots),
     )

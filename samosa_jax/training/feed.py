@@ -1,4 +1,4 @@
-"""Brings images to the devices by row number."""
+"""Brings images, or any other inputs, to the devices by row number."""
 
 import copy
 import functools
@@ -18,7 +18,7 @@ class Feed:
     """
 
     def __init__(self, images: np.ndarray, devices: Devices, resident: bool | None = None) -> None:
-        self.side = images.shape[1]
+        self.count, self.shape = len(images), images.shape[1:]
         self.devices = devices
         self.resident = _fits(images, devices) if resident is None else resident
         # Flat rows, because a TPU would pad a last axis of three channels to 128.
@@ -34,10 +34,10 @@ class Feed:
         return feeds
 
     def take(self, rows: np.ndarray, spec: P) -> jax.Array:
-        """The images at `rows`, [*rows.shape, side, side, 3], split over devices by `spec`."""
+        """The images at `rows`, [*rows.shape, *shape], split over devices by `spec`."""
         if self.resident:
-            return _gather(self.devices, spec, self.side)(self._images, rows)
-        return self.devices.put(_look_up(self._images, rows, self.side), spec)
+            return _gather(self.devices, spec, self.shape)(self._images, rows)
+        return self.devices.put(_look_up(self._images, rows, self.shape), spec)
 
 
 def _fits(images: np.ndarray, devices: Devices) -> bool:
@@ -46,10 +46,10 @@ def _fits(images: np.ndarray, devices: Devices) -> bool:
     return images.nbytes < (memory.get("bytes_limit", 0) - memory.get("bytes_in_use", 0)) / 2
 
 
-def _look_up(flat: np.ndarray, rows: np.ndarray, side: int) -> np.ndarray:
-    return flat[rows].reshape(*rows.shape, side, side, 3)
+def _look_up(flat: np.ndarray, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return flat[rows].reshape(*rows.shape, *shape)
 
 
 @functools.cache
-def _gather(devices: Devices, spec: P, side: int) -> Callable:
-    return devices.compile(lambda flat, rows: _look_up(flat, rows, side), (WHOLE, spec), spec)
+def _gather(devices: Devices, spec: P, shape: tuple[int, ...]) -> Callable:
+    return devices.compile(lambda flat, rows: _look_up(flat, rows, shape), (WHOLE, spec), spec)

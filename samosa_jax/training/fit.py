@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 import jax
 import numpy as np
 from flax import serialization
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from samosa_jax.errors import SamosaError
 from samosa_jax.training.checkpoints import Checkpoints
@@ -30,7 +31,7 @@ class Job:
     timetable: Timetable
     feed: Feed
     snapshot_steps: tuple[int, ...] = ()
-    start: Variables | None = None  # None starts from random weights
+    start: Variables = dataclasses.field(default_factory=dict)  # laid over the random ones
 
 
 class Fitted(NamedTuple):
@@ -56,10 +57,11 @@ def fit(
         for training in unfinished:
             groups[training.job.feed.devices].append(training)
         for devices, group in groups.items():
+            chunks = tuple(each.next_chunk(steps_per_dispatch) for each in group)
             states, losses = compile_steps(tuple(each.job.learner for each in group), devices)(
                 tuple(each.state for each in group),
                 tuple(each.key for each in group),
-                tuple(each.next_chunk(steps_per_dispatch) for each in group),
+                chunks,
             )
             for training, state, loss in zip(group, states, losses, strict=True):
                 training.accept(state, loss)
@@ -71,13 +73,19 @@ def restore(saved: dict) -> Fitted:
     return Fitted(saved["state"]["variables"], list(saved["snapshots"]))
 
 
+def overlay(under: Variables, over: Variables) -> Variables:
+    return unflatten_dict(flatten_dict(under) | flatten_dict(over))
+
+
 class _Training:
     """One job's way through its timetable."""
 
     def __init__(self, job: Job, checkpoints: Checkpoints, report: Report) -> None:
         self.job, self._checkpoints, self._report = job, checkpoints, report
         learner, seed = job.learner, job.timetable.seed
-        state = learner.start_from(job.start) if job.start else learner.init((seed / "init").key())
+        state = learner.init((seed / "init").key())
+        if job.start:
+            state = learner.start_from(overlay(state.variables, _to_host(job.start)))
         self.step = 0
         self.snapshots: list[Variables] = []
         if saved := checkpoints.load(job.name):
@@ -88,12 +96,18 @@ class _Training:
         report(Progress(job.name, self.step, job.timetable.steps))
 
     def next_chunk(self, length: int) -> Chunk:
-        """Moves on by up to `length` steps, stopping at a snapshot."""
-        timetable = self.job.timetable
-        stops = (*self.job.snapshot_steps, timetable.steps, self.step + length)
+        """Moves on by up to `length` steps, stopping at a snapshot or a refresh."""
+        timetable, learner, feed = self.job.timetable, self.job.learner, self.job.feed
+        stops = [*self.job.snapshot_steps, timetable.steps, self.step + length]
+        if learner.refreshes:
+            into_epoch = self.step % timetable.steps_per_epoch
+            stops.append(self.step - into_epoch + timetable.steps_per_epoch)
+            if not into_epoch:
+                variables = learner.refresh(self.state.variables, timetable.examples, feed)
+                self.state = self.state._replace(variables=feed.devices.put(variables))
         steps = range(self.step, min(stop for stop in stops if stop > self.step))
         self.step = steps.stop
-        return make_chunk(timetable, self.job.feed, steps, length)
+        return make_chunk(timetable, feed, steps, length)
 
     def accept(self, state: TrainState, loss: jax.Array) -> None:
         self.state = state

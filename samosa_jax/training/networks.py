@@ -1,7 +1,20 @@
 """How a method declares the networks that it needs."""
 
 import dataclasses
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+
+from samosa_jax.training.learner import Learner, Variables
+from samosa_jax.training.timetable import Examples, Timetable
+
+
+class Material(NamedTuple):
+    """What a round's networks may train on."""
+
+    labelled: Examples  # an unknown's label is the number of known classes
+    pool: np.ndarray = np.zeros(0, int)
+    candidates: np.ndarray = np.zeros(0, int)  # the part of the pool that the query chooses from
 
 
 @dataclasses.dataclass(frozen=True)
@@ -9,13 +22,31 @@ class Network:
     """A network that is trained afresh in each round that needs it.
 
     The name decides its initial weights, order and augmentation. A network that is asked for
-    twice is trained once.
+    twice is trained once. A subclass changes how it trains, starting from the plain way.
     """
 
     name: str
     open_set: bool = False  # also trains on the unknowns, as one more class
     rho: float | None = None  # SAM's radius, or None for SGD
     width: int | None = None  # None takes model.width
+
+    # True if it uses no label. It then trains once, for all runs with the same data and seed.
+    shared: ClassVar[bool] = False
+    effort: ClassVar[float] = 1  # of an image in a step, against a plain one, for time estimates
+
+    def needs(self) -> tuple["Network", ...]:
+        """Networks to train first."""
+        return ()
+
+    def learner(self, plain: Learner, table: Timetable, needed: list[Learner]) -> Learner:
+        return plain
+
+    def timetable(self, plain: Timetable, material: Material) -> Timetable:
+        return plain
+
+    def start(self, needed: list[Variables], num_images: int) -> Variables:
+        """Variables to lay over the random ones, given the last weights of what it needs."""
+        return {}
 
 
 TARGET = Network("target")
@@ -25,8 +56,10 @@ class Readout(NamedTuple):
     """A network, and which of its weights to run.
 
     "average" is the mean of its late snapshots, with recomputed BatchNorm statistics.
-    "snapshots" runs each of them, and stacks the outputs from earliest to latest.
+    "snapshots" runs each of them, and stacks the outputs from earliest to latest. With `views`,
+    the outputs for the image and for that many augmented views of it are stacked.
     """
 
     network: Network
     weights: Literal["last", "average", "snapshots"] = "last"
+    views: int = 0

@@ -11,7 +11,7 @@ import numpy as np
 
 from samosa_jax.config import AugmentConfig
 from samosa_jax.data.augment import NO_AUGMENTATION, augment
-from samosa_jax.models import Outputs, ResNet18
+from samosa_jax.models import Outputs
 from samosa_jax.seeds import Seed, fold_in_each
 from samosa_jax.training.checkpoints import Checkpoints
 from samosa_jax.training.devices import SPLIT, WHOLE, Devices
@@ -25,8 +25,9 @@ _LEAD = 2  # batches that the devices work on while the host collects an earlier
 
 
 class Predictor(NamedTuple):
-    model: ResNet18
+    model: Any
     variables: Variables | list[Variables]  # a list's outputs are stacked along a first axis
+    views: int = 0  # as are the outputs for the image and for this many augmented views
 
 
 class View(NamedTuple):
@@ -34,6 +35,7 @@ class View(NamedTuple):
 
     augmentation: AugmentConfig = NO_AUGMENTATION
     seed: Seed = Seed("")
+    augmented: bool = True  # false keeps the augmentation for predictors that ask for views
 
 
 def predict(
@@ -56,19 +58,27 @@ def predict(
     devices, checkpoints = feed.devices, checkpoints or Checkpoints(None)
     size = devices.round_up(batch_size or _default_batch_size(feed))
     placed = {key: devices.put(each.variables) for key, each in predictors.items()}
-    view_key = devices.put(view.seed.key())
+    most_views = max(each.views for each in predictors.values())
+    seeds = [view.seed, *(view.seed / index for index in range(most_views))]
+    shared_key, *own_keys = devices.put([seed.key() for seed in seeds])
 
     def summarize_batch(batch_rows: np.ndarray) -> Mapping[str, jax.Array]:
         images = feed.take(batch_rows, SPLIT)
-        if view.augmentation != NO_AUGMENTATION:
-            images = _compile_view(view.augmentation, devices)(images, batch_rows, view_key)
+        show = functools.partial(_compile_view(view.augmentation, devices), images, batch_rows)
+        shown = (
+            show(shared_key) if view.augmented and view.augmentation != NO_AUGMENTATION else images
+        )
         outputs: dict[str, Outputs | list[Outputs]] = {}
-        for key, variables in placed.items():
-            forward = _compile_forward(predictors[key].model, devices)
-            many = isinstance(variables, list)
-            outputs[key] = (
-                [forward(v, images) for v in variables] if many else forward(variables, images)
-            )
+        for key, (model, _, views) in predictors.items():
+            forward, variables = _compile_forward(model, devices), placed[key]
+            if isinstance(variables, list):
+                outputs[key] = [forward(each, shown) for each in variables]
+            elif views:
+                outputs[key] = [
+                    forward(variables, x) for x in (images, *map(show, own_keys[:views]))
+                ]
+            else:
+                outputs[key] = forward(variables, shown)
         return _compile_summary(summarize, devices)(outputs)
 
     parts = [saved] if (saved := checkpoints.load(name)) else []
@@ -91,7 +101,7 @@ def predict(
 def _default_batch_size(feed: Feed) -> int:
     """The same number of pixels at any side: enough to keep the devices busy."""
     at_32_pixels = 256 if feed.devices.are_cpus else 2048
-    return feed.devices.count * max(1, at_32_pixels * 32**2 // max(feed.side, 16) ** 2)
+    return feed.devices.count * max(1, at_32_pixels * 32**2 // max(feed.shape[0], 16) ** 2)
 
 
 def _join(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -111,7 +121,7 @@ def _compile_view(augmentation: AugmentConfig, devices: Devices) -> Any:
 
 
 @functools.cache
-def _compile_forward(model: ResNet18, devices: Devices) -> Any:
+def _compile_forward(model: Any, devices: Devices) -> Any:
     def forward(variables: Variables, images: jax.Array) -> Any:
         return model.apply(variables, images)
 

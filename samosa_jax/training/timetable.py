@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from samosa_jax.config import TrainConfig
 from samosa_jax.seeds import Seed
 
 STATISTICS_RATE = 0.1  # PyTorch's BatchNorm momentum
+UNLABELLED = -1
 
 
 class Examples(NamedTuple):
@@ -33,14 +34,20 @@ class Timetable:
     def steps(self) -> int:
         return self.recipe.epochs * self.steps_per_epoch
 
-    def batch(self, step: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Rows, labels and a mask of the real images, each padded to `size`."""
+    def examples_at(self, step: int) -> Examples:
         epoch, index = divmod(step, self.steps_per_epoch)
         order = _shuffle(self.seed / "order" / epoch, len(self.examples.rows))
-        real = order[index * self.recipe.batch_size :][: self.recipe.batch_size]
+        chosen = order[index * self.recipe.batch_size :][: self.recipe.batch_size]
+        return Examples(self.examples.rows[chosen], self.examples.labels[chosen])
+
+    def batch(self, step: int, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rows, labels and a mask of the real images, each padded to `size`."""
+        rows, labels = self.examples_at(step)
         # Padding repeats the batch's own images: others could overflow under its statistics.
-        padded = np.resize(real, size)
-        return self.examples.rows[padded], self.examples.labels[padded], np.arange(size) < len(real)
+        return np.resize(rows, size), np.resize(labels, size), np.arange(size) < len(rows)
+
+    def with_recipe(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, recipe=self.recipe.model_copy(update=changes))
 
     def rates(self, step: int) -> tuple[float, float]:
         """The learning rate, and how far the running statistics move towards the batch's."""
@@ -63,6 +70,37 @@ class Recalibration(Timetable):
 
     def rates(self, step: int) -> tuple[float, float]:
         return 0.0, 1 / (step + 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class WithPool(Timetable):
+    """Batches of labelled images followed by pool images. Each kind cycles at its own pace."""
+
+    pool: np.ndarray
+    labelled_per_batch: int
+    epoch_length: int
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.epoch_length
+
+    def examples_at(self, step: int) -> Examples:
+        rows, labels = self.examples
+        rest = self.recipe.batch_size - self.labelled_per_batch
+        labelled = _cycle(self.seed / "order", len(rows), step, self.labelled_per_batch)
+        unlabelled = _cycle(self.seed / "pool", len(self.pool), step, rest)
+        return Examples(
+            np.concatenate([rows[labelled], self.pool[unlabelled]]),
+            np.concatenate([labels[labelled], np.full(rest, UNLABELLED)]),
+        )
+
+
+def _cycle(seed: Seed, count: int, step: int, size: int) -> np.ndarray:
+    """The `step`th stretch of `size` from an endless chain of shuffles."""
+    first, offset = divmod(step * size, count)
+    laps = range(first, first + -(-(offset + size) // count))
+    tail, *later = (_shuffle(seed / lap, count) for lap in laps)
+    return np.concatenate([tail[offset:][:size], *later])[:size]
 
 
 @functools.lru_cache(maxsize=16)

@@ -26,7 +26,10 @@ def test_each_image_size_has_its_own_copy():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["cifar"], r"(?s)data\.name.*digits, cifar10, cifar100, tinyimagenet, folder, tfds:NAME"),
+        (
+            ["cifar"],
+            r"(?s)data\.name.*digits, cifar10, cifar100, .*, folder, tfds:NAME",
+        ),
         (["digits", None, 0], r"data\.image_size"),
         (["folder"], r"data\.dir"),
     ],

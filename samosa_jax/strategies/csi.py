@@ -1,0 +1,103 @@
+"""CSI (Tack et al., 2020): the representation, learnt without labels, for MQNet's purity."""
+
+import dataclasses
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from samosa_jax.config import AugmentConfig, TrainConfig
+from samosa_jax.models import Outputs, TrainMode
+from samosa_jax.models.layers import Dense
+from samosa_jax.training.learner import OWN_USE, Batch, Learner, Variables, cross_entropy
+from samosa_jax.training.networks import Material, Network
+from samosa_jax.training.timetable import STATISTICS_RATE, UNLABELLED, Examples, Timetable
+
+TEMPERATURE, TURNS, VIEWS = 0.5, 4, 2
+AUGMENTATION = AugmentConfig(
+    shift=0, rotation=0, least_area=0.08, jitter=0.4, jitter_probability=0.8, grey_probability=0.2
+)
+
+
+class Projection(nn.Module):
+    """Replaces the features with a projection of unit length."""
+
+    @nn.compact
+    def __call__(self, outputs: Outputs, stages: list[jax.Array]) -> Outputs:
+        x = Dense(128)(nn.relu(Dense(outputs.features.shape[-1])(outputs.features)))
+        return outputs._replace(
+            features=x * jax.lax.rsqrt(jnp.square(x).sum(-1, keepdims=True) + 1e-12)
+        )
+
+
+def csi_loss(outputs: Outputs, mode: TrainMode) -> jax.Array:
+    """NT-Xent plus the cross-entropy of the turn, for a batch laid out as [image, turn, view].
+
+    Only the other view of the same turn is a positive: other turns of an image are negatives.
+    """
+    projections, mask = mode.gather(outputs.features), mode.gather(mode.mask)
+    index = jnp.arange(len(mask))
+    others = mask[None] & (index[:, None] != index[None])
+    similarity = jnp.where(others, projections @ projections.T / TEMPERATURE, -1e9)
+    contrast = cross_entropy(similarity, index ^ 1).mean(where=mask)
+    turns = jnp.arange(len(mode.mask)) // VIEWS % TURNS
+    return mode.share_of(contrast) + mode.share_of_mean(cross_entropy(outputs.logits, turns))
+
+
+@dataclasses.dataclass(frozen=True)
+class CsiLearner(Learner):
+    def views(self, batch: Batch, use: int = OWN_USE) -> jax.Array:
+        """Each view is drawn upright and then turned, so that a flip cannot mimic a turn."""
+        uses = jnp.arange(TURNS * VIEWS).reshape(TURNS, VIEWS) + use
+        upright = jax.vmap(jax.vmap(lambda each: Learner.views(self, batch, each)))(uses)
+        turned = jnp.stack([jnp.rot90(upright[turn], turn, (2, 3)) for turn in range(TURNS)])
+        return jnp.moveaxis(turned, 2, 0).reshape(-1, *batch.images.shape[1:])
+
+    def loss(
+        self, variables: Variables, views: jax.Array, batch: Batch, mode: TrainMode
+    ) -> tuple[jax.Array, Variables]:
+        return super().loss(
+            variables, views, batch, mode._replace(mask=mode.mask.repeat(TURNS * VIEWS))
+        )
+
+    def objective(self, outputs: Outputs, batch: Batch, mode: TrainMode) -> jax.Array:
+        return csi_loss(outputs, mode)
+
+    def optimizer(self) -> optax.GradientTransformationExtraArgs:
+        """LARS."""
+        return optax.chain(
+            optax.add_decayed_weights(1e-6),
+            optax.scale_by_trust_ratio(trust_coefficient=0.001, eps=1e-8),
+            optax.trace(0.9),
+        )
+
+
+class WarmUpThenCosine(Timetable):
+    """Rises to ten times the rate over a tenth of the training, then falls to zero."""
+
+    def rates(self, step: int) -> tuple[float, float]:
+        done = step / self.steps
+        factor = 1 + 90 * done if done < 0.1 else 5 * (1 + math.cos(math.pi * (done - 0.1) / 0.9))
+        return self.recipe.learning_rate * factor, STATISTICS_RATE
+
+
+@dataclasses.dataclass(frozen=True)
+class Csi(Network):
+    epochs: int | None = None  # None takes a third of train.epochs
+    learning_rate: float = 0.01
+
+    shared = True
+    effort = TURNS * VIEWS
+
+    def learner(self, plain: Learner, table: Timetable, needed: list[Learner]) -> Learner:
+        model = plain.model.clone(num_classes=TURNS, dropout=0.0, extension=Projection())
+        return CsiLearner(model, AUGMENTATION, frozen=plain.frozen)
+
+    def timetable(self, plain: Timetable, material: Material) -> Timetable:
+        rows = np.sort(np.concatenate([material.labelled.rows, material.pool]))
+        epochs = self.epochs or -(-plain.recipe.epochs // 3)
+        recipe = TrainConfig(epochs=epochs, batch_size=32, learning_rate=self.learning_rate)
+        return WarmUpThenCosine(Examples(rows, np.full(len(rows), UNLABELLED)), recipe, plain.seed)

@@ -1,0 +1,145 @@
+"""EOAL (Safaei et al., 2024): picks images that are sure of a known class and far from unknowns."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from samosa_jax.models import Outputs, TrainMode
+from samosa_jax.models.layers import Dense
+from samosa_jax.strategies.base import Arrays, History, NetworkStrategy, Selection
+from samosa_jax.strategies.lfosa import TEMPERATURE
+from samosa_jax.strategies.tools import finch
+from samosa_jax.strategies.tools.statistics import rank_within
+from samosa_jax.strategies.uncertainty import entropy
+from samosa_jax.training.feed import Feed
+from samosa_jax.training.learner import Batch, Learner, Variables, cross_entropy
+from samosa_jax.training.networks import Network, Readout
+from samosa_jax.training.predict import Predictor, predict
+from samosa_jax.training.timetable import Examples, Timetable
+
+HEADS_RATE = 0.01
+FAR = 1e6  # the distance to a centre that does not exist
+
+
+class BinaryHeads(nn.Module):
+    """For each known class, the logit of being that class; and distances to unknowns' centres."""
+
+    @nn.compact
+    def __call__(self, outputs: Outputs, stages: list[jax.Array]) -> Outputs:
+        features, known = outputs.features, outputs.logits.shape[-1] - 1
+        yes, no = jnp.split(Dense(2 * known, use_bias=False)(features), 2, axis=-1)
+        centres = self.variable("clusters", "centres", jnp.zeros, (known, features.shape[-1])).value
+        exists = self.variable("clusters", "exists", jnp.zeros, (known,), bool).value
+        distances = jnp.sqrt(jnp.square(features[:, None] - centres).sum(-1) + 1e-12)
+        return outputs._replace(
+            extras={"binary": yes - no, "distances": jnp.where(exists, distances, FAR)}
+        )
+
+
+def eoal_loss(
+    outputs: Outputs, labels: jax.Array, clusters: jax.Array, mode: TrainMode
+) -> jax.Array:
+    """`clusters` says which centre each unknown belongs to."""
+    binary, distances = outputs.extras["binary"], outputs.extras["distances"]
+    known, has_unknowns = labels < binary.shape[-1], distances[0, 0] < FAR
+    own = jax.nn.one_hot(labels, binary.shape[-1], dtype=bool)
+    as_yes, as_no = jax.nn.softplus(-binary), jax.nn.softplus(binary)
+    one_class = jnp.where(own, as_yes, 0).sum(-1) + jnp.where(own, 0, as_no).max(-1)
+    no_class = 0.8 * (as_yes + as_no).mean(-1)
+    to_own_centre = jnp.take_along_axis(distances, clusters[:, None], 1)[:, 0]
+    tuplet = cross_entropy(-distances, clusters) + 0.1 * to_own_centre
+    return (
+        mode.share_of_mean(cross_entropy(outputs.logits / TEMPERATURE, labels))
+        + mode.share_of_mean(0.5 * jnp.where(has_unknowns, 0.2, 1) * one_class, known)
+        + mode.share_of_mean(0.5 * no_class + 0.1 * tuplet, ~known)
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class EoalLearner(Learner):
+    refreshes = True
+
+    def refresh(self, variables: Variables, examples: Examples, feed: Feed) -> Variables:
+        """Clusters the unknowns' features into as many groups as there are known classes."""
+        known = self.model.num_classes - 1
+        rows = examples.rows[examples.labels == known]
+        if not len(rows):
+            return variables
+        features = predict({"": Predictor(self.model, variables)}, _features, feed, rows)[
+            "features"
+        ]
+        labels, of_row = finch.cluster(features, known), np.zeros(feed.count, np.int32)
+        of_row[rows], centres = labels, finch.cluster_means(features, labels)
+        heads = {
+            "centres": np.pad(centres, ((0, known - len(centres)), (0, 0))),
+            "exists": np.arange(known) < len(centres),
+        }
+        return {**variables, "clusters": {"extension": heads, "of_row": of_row}}
+
+    def loss(
+        self, variables: Variables, views: jax.Array, batch: Batch, mode: TrainMode
+    ) -> tuple[jax.Array, Variables]:
+        outputs, statistics = self.model.apply(variables, views, mode, mutable="batch_stats")
+        clusters = variables["clusters"]["of_row"][batch.rows]
+        return eoal_loss(outputs, batch.labels, clusters, mode), dict(statistics)
+
+    def optimizer(self) -> optax.GradientTransformationExtraArgs:
+        heads = Learner(self.model, self.augmentation, self.momentum, True, self.weight_decay)
+        optimizers = {"heads": heads.optimizer(), "rest": super().optimizer()}
+        return optax.partition(
+            optimizers, lambda params: {m: "heads" if m == "extension" else "rest" for m in params}
+        )
+
+    def rate(self, module: str, batch: Batch) -> Any:
+        return HEADS_RATE if module == "extension" else super().rate(module, batch)
+
+
+class Detector(Network):
+    def learner(self, plain: Learner, table: Timetable, needed: list[Learner]) -> Learner:
+        return plain.become(EoalLearner, model=plain.model.clone(extension=BinaryHeads()))
+
+    def start(self, needed: list[Variables], num_images: int) -> Variables:
+        return {"clusters": {"of_row": np.zeros(num_images, np.int32)}}
+
+
+class Eoal(NetworkStrategy):
+    def readouts(self) -> Mapping[str, Readout]:
+        return {"detector": Readout(Detector("eoal", open_set=True, width=self.width))}
+
+    def summarize(self, outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
+        logits, features, extras = outputs["detector"]
+        both_ways = jax.nn.sigmoid(jnp.stack([extras["binary"], -extras["binary"]], -1))
+        centres = (extras["distances"] < FAR).sum()
+        spread = entropy(jax.nn.softmax(-extras["distances"])) / jnp.log(jnp.maximum(centres, 2))
+        return {
+            "score": entropy(both_ways).mean() / jnp.log(2) - jnp.where(centres > 1, spread, 0),
+            "accepted": logits.argmax() != len(logits) - 1,
+            "features": features,
+        }
+
+    def select(
+        self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
+    ) -> Selection:
+        """Low scores are best. The accepted images' clusters take turns, for variety."""
+        scores, accepted = outputs["score"], np.flatnonzero(outputs["accepted"])
+        rejected = np.flatnonzero(~outputs["accepted"])
+        if len(accepted):
+            found = finch.partitions(outputs["features"][accepted])
+            groups = next((each for each in found if each.max() < budget), np.zeros_like(accepted))
+            ranks = rank_within(groups, scores[accepted])
+            accepted = accepted[
+                np.lexsort((ranks, groups, ranks // (budget // (groups.max() + 1))))
+            ]
+        rejected = rejected[np.argsort(scores[rejected], kind="stable")]
+        picks = np.concatenate([accepted, rejected])[:budget]
+        return Selection(picks, scores[picks])
+
+
+def _features(outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
+    return {"features": outputs[""].features}

@@ -1,0 +1,101 @@
+"""The SAMOSA paper's ablations. Two of them read the pool's labels, and so are diagnostics."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from samosa_jax.config import Probability
+from samosa_jax.models import Outputs
+from samosa_jax.strategies.base import Arrays, History, NetworkStrategy, Selection, Strategy, top
+from samosa_jax.strategies.samosa import Samosa, SamosaL
+from samosa_jax.strategies.uncertainty import entropy
+from samosa_jax.training.networks import Network, Readout
+
+
+class SamosaBucket(Samosa):
+    """One of ten evenly spaced windows over the accepted scores: 1 is SAMOSA-L, 10 is SAMOSA."""
+
+    bucket: Annotated[int, Field(ge=1, le=10)] = 5
+
+    def select(
+        self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
+    ) -> Selection:
+        spare = max(0, int(outputs["accepted"].sum()) - budget)
+        skipped = round((10 - self.bucket) / 9 * spare)
+        picks, scores, _ = super().select(outputs, history, state, key, skipped + budget)
+        return Selection(picks[skipped:], scores[skipped:])
+
+
+class SamosaEntropy(Samosa):
+    """SAMOSA among the accepted images with the highest entropy under the SGD network."""
+
+    factor: PositiveInt = 3  # how many of those are kept for each pick
+    lowest: bool = False
+
+    def summarize(self, outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
+        return {
+            **super().summarize(outputs),
+            "entropy": entropy(jax.nn.softmax(outputs["sgd"].logits)),
+        }
+
+    def select(
+        self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
+    ) -> Selection:
+        accepted = np.zeros_like(outputs["accepted"])
+        accepted[top(outputs["entropy"], self.factor * budget, outputs["accepted"]).picks] = True
+        narrowed = {**outputs, "accepted": accepted & outputs["accepted"]}
+        return (SamosaL() if self.lowest else Samosa()).select(
+            narrowed, history, state, key, budget
+        )
+
+
+class SamosaR(Samosa):
+    """Keeps SAMOSA's known picks, and swaps its unknown ones for random unknowns."""
+
+    peeks_at_pool_labels = True
+
+    def select(
+        self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
+    ) -> Selection:
+        picks = super().select(outputs, history, state, key, budget).picks
+        unknown = outputs["true_label"] == history.num_known
+        picks[unknown[picks]] = np.flatnonzero(unknown)[: unknown[picks].sum()]
+        return Selection(picks, outputs["score"][picks])
+
+
+class FixedPrecision(Strategy):
+    """Random picks of which a set share is known, for as long as the pool allows it."""
+
+    precision: Probability = 0.5
+
+    peeks_at_pool_labels = True
+
+    def select(
+        self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
+    ) -> Selection:
+        known = outputs["true_label"] < history.num_known
+        place = np.where(known, known.cumsum(), (~known).cumsum())
+        quota = round(self.precision * budget)
+        return top(np.zeros(len(known)), budget, place <= np.where(known, quota, budget - quota))
+
+
+class Disagreement(NetworkStrategy):
+    """Three SGD networks vote. Picks the most divided votes among those that none calls unknown."""
+
+    def readouts(self) -> Mapping[str, Readout]:
+        names = ("sgd", "sgd2", "sgd3")
+        return {name: Readout(Network(name, open_set=True, width=self.width)) for name in names}
+
+    def summarize(self, outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
+        logits = jnp.stack([each.logits for each in outputs.values()])
+        voted = jax.nn.one_hot(logits.argmax(-1), logits.shape[-1], dtype=bool).any(0)
+        return {"score": voted.sum(), "accepted": ~voted[-1]}
+
+    def select(
+        self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
+    ) -> Selection:
+        return top(outputs["score"], budget, outputs["accepted"])

@@ -1,0 +1,1 @@
+"""Mathematics that several strategies use."""
