@@ -54,12 +54,11 @@ class Engine:
         semi_supervised = network == TARGET and self.config.train.mean_teacher
         return MeanTeacher(network.name) if semi_supervised else network
 
-    def _learner(self, network: Network, table: Timetable, needed: list[Learner]) -> Learner:
-        recipe, model = (
-            self.config.train,
-            make_model(self.config, network, self.num_known, self.devices),
-        )
-        plain = Learner(
+    def plain_learner(self, network: Network) -> Learner:
+        """The model and its SGD, before `network` has its say."""
+        recipe = self.config.train
+        model = make_model(self.config, network, self.num_known, self.devices)
+        return Learner(
             model,
             self.config.augment,
             recipe.momentum,
@@ -68,7 +67,9 @@ class Engine:
             network.rho,
             model.frozen_modules(),
         )
-        return self.variant(network).learner(plain, table, needed)
+
+    def _learner(self, network: Network, table: Timetable, needed: list[Learner]) -> Learner:
+        return self.variant(network).learner(self.plain_learner(network), table, needed)
 
     def timetable(self, network: Network, material: Material, seed: Seed) -> Timetable:
         seed = Seed(str(self.config.seed)) if network.shared else seed

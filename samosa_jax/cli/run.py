@@ -1,12 +1,8 @@
-"""The `samosa` command: flags in, messages out."""
+"""`samosa run`."""
 
-import logging
 import re
-import sys
 import textwrap
-from collections.abc import Callable, Sequence
 
-import jax
 from absl import flags
 
 from samosa_jax.config_files import load_config, preset_names
@@ -28,13 +24,12 @@ Runs an active-learning experiment. The same command resumes it.
 
 {textwrap.fill(f"--config.strategy.name takes FILE.py:CLASS, or one of: {_NAMES}", 80)}"""
 
-_OUT_OF_MEMORY = """\
-error: The device ran out of memory. Stop whatever else uses it, or resume with
---config.runtime.resident=False or a smaller --config.runtime.scoring_batch."""
-
 
 def run(arguments: list[str]) -> None:
-    values = _parse_flags(arguments, "config", "workdir")
+    if {"-h", "--help", "--helpfull"} & set(arguments):
+        print(USAGE)
+        return
+    values = parse_flags(arguments, "config", "workdir")
     if not values.get("config"):
         raise SamosaError(f"--config is missing. The presets: {', '.join(preset_names())}.")
     overrides = {
@@ -45,40 +40,7 @@ def run(arguments: list[str]) -> None:
     )
 
 
-COMMANDS: dict[str, Callable[[list[str]], None]] = {"run": run}
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    command, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
-    if {command, *arguments} & {"-h", "--help", "--helpfull"}:
-        print(USAGE)
-        return 0
-    _hide_orbax_tracebacks()
-    try:
-        if command not in COMMANDS:
-            raise SamosaError(f"{command!r} is not a command. The commands: {', '.join(COMMANDS)}.")
-        COMMANDS[command](arguments)
-    except (SamosaError, flags.Error, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except jax.errors.JaxRuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        print(_OUT_OF_MEMORY, file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("Interrupted. The same command resumes.", file=sys.stderr)
-        return 130
-    return 0
-
-
-def _hide_orbax_tracebacks() -> None:
-    """A checkpoint that fails is reported once, by its error, and not again by each array."""
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
-    sys.unraisablehook = lambda unraisable: None
-
-
-def _parse_flags(arguments: list[str], *names: str) -> dict[str, str]:
+def parse_flags(arguments: list[str], *names: str) -> dict[str, str]:
     """The flags in `names` and every `--config.NAME` that is given, as text.
 
     The settings convert and check that text, so a flag can override a None, and set an option
