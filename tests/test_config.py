@@ -11,7 +11,7 @@ def parsed(monkeypatch):
 
     def parse(*flags):
         configs = []
-        monkeypatch.setattr(cli, "run_experiment", lambda config, *_: configs.append(config))
+        monkeypatch.setattr("samosa_jax.cli.run.run_experiment", lambda c, *_: configs.append(c))
         assert cli.main(["run", *flags]) == 0
         return configs[0]
 
