@@ -35,10 +35,14 @@ _UPRIGHT = {  # by EXIF orientation
 
 def read_image(file: ImageFile, side: int) -> np.ndarray:
     """Decodes to uint8 [side, side, 3]. Raises a SamosaError that names a file it cannot read."""
-    with _open(file) as image:
-        image.draft(None, (4 * side, 4 * side))  # lets JPEG skip detail that would be lost anyway
-        image.load()
-        return _fit(_to_rgb(_upright(image)), side)
+    return _fit(_decode(file, 4 * side), side)
+
+
+def read_picture(file: ImageFile, side: int) -> Image.Image:
+    """The whole image, for a person to look at. Its longer side is at most `side`."""
+    picture = _decode(file, side)
+    picture.thumbnail((side, side))
+    return picture
 
 
 def shorter_side(file: ImageFile) -> int:
@@ -49,6 +53,13 @@ def shorter_side(file: ImageFile) -> int:
 def fit_pixels(pixels: np.ndarray, side: int) -> np.ndarray:
     """Brings RGB bytes to [side, side, 3], as `read_image` does."""
     return pixels if pixels.shape[:2] == (side, side) else _fit(Image.fromarray(pixels), side)
+
+
+def _decode(file: ImageFile, least_side: int) -> Image.Image:
+    with _open(file) as image:
+        image.draft(None, (least_side, least_side))  # lets JPEG skip detail that would be lost
+        image.load()
+        return _to_rgb(_upright(image))
 
 
 @contextlib.contextmanager
@@ -64,7 +75,10 @@ def _open(file: ImageFile) -> Iterator[Image.Image]:
 
 @functools.cache
 def _formats() -> list[str]:
-    """All that Pillow reads, common ones first, but not EPS, which it would run as a program."""
+    """HEIC and all that Pillow reads but EPS, which it would run as a program."""
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
     Image.preinit()
     Image.init()
     return [name for name in Image.ID if name != "EPS"]
