@@ -12,6 +12,7 @@ import numpy as np
 from samosa_jax.data.source import Example
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -33,12 +34,18 @@ def decode_all(
     def decode_batch(batch: list[tuple[T, int]]) -> list[Example]:
         return [(decode(item, side), label) for item, label in batch]
 
+    for batch in map_in_order(decode_batch, batches(items, images_per_batch(side))):
+        yield from batch
+
+
+def map_in_order(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """`map` on a thread for each core. Unlike an executor's, it works only a little ahead."""
     workers = os.cpu_count() or 1
-    pending: collections.deque[Future[list[Example]]] = collections.deque()
+    pending: collections.deque[Future[U]] = collections.deque()
     with ThreadPoolExecutor(workers) as pool:
-        for batch in batches(items, images_per_batch(side)):
-            pending.append(pool.submit(decode_batch, batch))
+        for item in items:
+            pending.append(pool.submit(function, item))
             if len(pending) > workers:
-                yield from pending.popleft().result()
+                yield pending.popleft().result()
         for future in pending:
-            yield from future.result()
+            yield future.result()
