@@ -1,0 +1,49 @@
+"""Chooses the reader for what the person handed in."""
+
+from pathlib import Path
+
+from samosa_jax.data.damage import reading
+from samosa_jax.errors import SamosaError
+from samosa_jax.labelling.answers import label_studio
+from samosa_jax.labelling.answers.folders import read_class_folders
+from samosa_jax.labelling.answers.grids import MAX_BYTES, TOO_LARGE, text_grid, workbook_grids
+from samosa_jax.labelling.answers.tables import is_header, read_tables
+from samosa_jax.labelling.handout import layout
+from samosa_jax.labelling.vocabulary import Entry
+
+REMEDY = "Give a CSV or .xlsx table, Label Studio's JSON, JSON-MIN or CSV, or class folders."
+_UNREAD_TABLES = (".ods", ".fods", ".xls", ".xlsb", ".numbers")
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", *_UNREAD_TABLES)
+
+
+def read_answers(source: Path) -> list[Entry]:
+    """Every answer in `source`, unanswered and contradictory ones included."""
+    with reading(source, REMEDY):
+        if not source.is_dir():
+            return _read_file(source)
+        if (source / layout.SORTING).is_dir() or (source / layout.SHEET).is_file():
+            return _read_query(source)
+        return read_class_folders(source)
+
+
+def _read_query(folder: Path) -> list[Entry]:
+    """Includes the table as saved in another format, and class folders made beside it."""
+    tables = sorted(folder.glob(f"{Path(layout.TABLE).stem}.*"))
+    sources = [*(t for t in tables if t.suffix.lower() in _TABLES), *folder.glob(layout.SORTING)]
+    entries = [entry for source in sources for entry in read_answers(source)]
+    return entries + read_class_folders(folder, ignore=(layout.SORTING, layout.LABEL_STUDIO))
+
+
+def _read_file(file: Path) -> list[Entry]:
+    suffix = file.suffix.lower()
+    if file.stat().st_size > MAX_BYTES:
+        raise SamosaError(f"{file} {TOO_LARGE}")
+    if suffix in _UNREAD_TABLES:
+        raise SamosaError(f"Cannot read {file}. Save it as CSV or .xlsx, and give that file.")
+    if suffix == ".zip":
+        raise SamosaError(f"{file} is an archive. Unpack it, and give the folder or file inside.")
+    if suffix == ".json":
+        return label_studio.read_json(file)
+    if suffix in (".xlsx", ".xlsm"):
+        return read_tables(file, workbook_grids(file))
+    return read_tables(file, [text_grid(file, is_header)])

@@ -1,0 +1,47 @@
+"""Pictures that any browser shows, as URLs that contain them."""
+
+import base64
+import io
+import math
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from samosa_jax.data.images import read_picture
+from samosa_jax.data.progress import progress
+
+LARGEST_SIDE = 720  # lets a 12-megapixel JPEG be decoded at a quarter of its size
+PIXELS_IN_ALL = 5000 * 320**2  # keeps the task file below Label Studio's upload limit
+
+
+class Preview(NamedTuple):
+    large: str
+    small: str
+
+
+def make_previews(files: Sequence[Path]) -> list[Preview]:
+    side = min(LARGEST_SIDE, math.isqrt(PIXELS_IN_ALL // max(1, len(files))))
+
+    def preview(file: Path) -> Preview:
+        picture = read_picture(file, side)
+        large = _data_url(picture)
+        picture.thumbnail((side // 2, side // 2))
+        return Preview(large, _data_url(picture))
+
+    previews = []
+    with progress("Making previews") as report, ThreadPoolExecutor(os.cpu_count()) as pool:
+        for done in pool.map(preview, files):
+            previews.append(done)
+            report(len(previews), len(files))
+    return previews
+
+
+def _data_url(picture: Image.Image) -> str:
+    jpeg = io.BytesIO()
+    # Colour at full resolution, because small images are shown enlarged.
+    picture.save(jpeg, "JPEG", quality=80, subsampling=0, comment=b"")
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
