@@ -33,6 +33,37 @@ class Monitor:
         """Called however the run ends."""
 
 
+class Monitors(Monitor):
+    """Tells each of several monitors, leaving out any None."""
+
+    def __init__(self, *monitors: Monitor | None) -> None:
+        self._monitors = [each for each in monitors if each]
+
+    def run_started(self, description: Description, workdir: Path, done: list[Round]) -> None:
+        for each in self._monitors:
+            each.run_started(description, workdir, done)
+
+    def round_started(self, index: int, forecast: list[Tasks]) -> None:
+        for each in self._monitors:
+            each.round_started(index, forecast)
+
+    def report(self, progress: Progress) -> None:
+        for each in self._monitors:
+            each.report(progress)
+
+    def round_finished(self, result: Round) -> None:
+        for each in self._monitors:
+            each.round_finished(result)
+
+    def run_finished(self, ran_dry: bool) -> None:
+        for each in self._monitors:
+            each.run_finished(ran_dry)
+
+    def close(self) -> None:
+        for each in self._monitors:
+            each.close()
+
+
 class ConsoleMonitor(Monitor):
     """Prints the table to standard output as it grows, and progress to standard error."""
 

@@ -1,0 +1,84 @@
+"""How a round's target sees that round's picks, before it has learnt from them.
+
+Reports draw the papers' pictures from this, since the target itself is not kept.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from samosa_jax.models import Outputs
+from samosa_jax.strategies import History
+from samosa_jax.strategies.uncertainty import entropy
+from samosa_jax.training.engine import Engine
+from samosa_jax.training.predict import Predictor, predict
+
+_MOST_LABELLED, _MOST_PICKED = 500, 200  # whose features are kept: enough for a scatter plot
+
+
+class Probe(NamedTuple):
+    """Labels count the known classes from 0, and one more stands for unknown."""
+
+    labels: np.ndarray  # of every pick: the true one,
+    predicted: np.ndarray  # the target's,
+    entropy: np.ndarray  # and the entropy of its probabilities, in nats
+    picked_features: np.ndarray  # of the picks at `sample`
+    sample: np.ndarray
+    labelled_features: np.ndarray  # of a sample of the images that the target trained on
+    labelled_labels: np.ndarray
+
+
+def probe_path(workdir: Path, round_index: int) -> Path:
+    return workdir / "probes" / f"round-{round_index:03}.npz"
+
+
+def save_probe(
+    workdir: Path,
+    target: Predictor,
+    engine: Engine,
+    history: History,
+    picked: np.ndarray,
+    peek: Callable[[np.ndarray], np.ndarray],
+) -> None:
+    """Call it before the round counts as done: a file that a kill cuts short is then made again."""
+    known = np.flatnonzero(history.is_known)
+    labelled = known[evenly_spaced(len(known), _MOST_LABELLED)]
+    rows = np.concatenate([picked, history.rows[labelled]])
+    batch_size = engine.config.runtime.scoring_batch
+    seen = predict({"target": target}, _summarize, engine.feed, rows, batch_size=batch_size)
+    features, sample = seen["features"].astype(np.float16), evenly_spaced(len(picked), _MOST_PICKED)
+    probe = Probe(
+        labels=peek(picked),
+        predicted=seen["predicted"][: len(picked)],
+        entropy=seen["entropy"][: len(picked)],
+        picked_features=features[sample],
+        sample=sample,
+        labelled_features=features[len(picked) :],
+        labelled_labels=history.labels[labelled],
+    )
+    if jax.process_index() == 0:
+        path = probe_path(workdir, history.round)
+        path.parent.mkdir(exist_ok=True)
+        np.savez(path, **probe._asdict())
+
+
+def load_probe(path: Path) -> Probe:
+    with path.open("rb") as file:
+        return Probe(**np.load(file))
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """Up to `most` positions below `count`, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def _summarize(outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
+    target = outputs["target"]
+    return {
+        "predicted": target.logits.argmax(),
+        "entropy": entropy(jax.nn.softmax(target.logits)),
+        "features": target.features.clip(max=np.finfo(np.float16).max),
+    }
