@@ -15,14 +15,15 @@ _FREE = ("runtime.", "data.dir", "query.rounds", "eval.rounds")
 
 def default_workdir(config: Config) -> Path:
     """The same folder for a command that may resume, and another for any that may not."""
-    digest = hashlib.sha256(json.dumps(_fixed(config), sort_keys=True).encode()).hexdigest()
+    settings = json.dumps(fixed_settings(config), sort_keys=True)
+    digest = hashlib.sha256(settings.encode()).hexdigest()
     name = f"{config.data.name}-{config.strategy.name}-seed{config.seed}-{digest[:8]}"
     return Path("runs") / re.sub(r"[^\w.-]", "_", name)
 
 
 def check_resumable(stored: Description, new: Description, rounds: list[Round], path: Path) -> None:
     """Refuses whatever would make the folder differ from an unbroken run of `new`."""
-    before, now = _fixed(stored.config), _fixed(new.config)
+    before, now = fixed_settings(stored.config), fixed_settings(new.config)
     conflicts = [
         f"{name} was {before[name]!r} and is now {now[name]!r}"
         for name in before
@@ -52,6 +53,7 @@ def check_resumable(stored: Description, new: Description, rounds: list[Round], 
         )
 
 
-def _fixed(config: Config) -> dict[str, Any]:
+def fixed_settings(config: Config) -> dict[str, Any]:
+    """Those that make a run what it is, by dotted name."""
     settings = flatten(config.model_dump(mode="json"))
     return {name: value for name, value in settings.items() if not name.startswith(_FREE)}

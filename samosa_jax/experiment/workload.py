@@ -11,12 +11,18 @@ from samosa_jax.training.networks import Material, Network, Readout
 from samosa_jax.training.progress import Progress
 from samosa_jax.training.timetable import Examples
 
-# Work by task, in forward passes of one image times the network's width squared.
-Tasks = dict[str, float]
+Tasks = dict[str, float]  # work by task
+Cost = Callable[[int], float]  # of one image's forward pass, from the network's width
+
+PASSES_PER_STEP = 3  # the backward pass is worth two forward ones
 
 
 def forecast(
-    engine: Engine, history: History, pool_size: int, readouts: Callable[[int, int], list[Readout]]
+    engine: Engine,
+    history: History,
+    pool_size: int,
+    readouts: Callable[[int, int], list[Readout]],
+    cost: Cost = lambda width: width**2,
 ) -> list[Tasks]:
     """This round's tasks and every later one's, if the queries' precision stays as it has been.
 
@@ -30,7 +36,7 @@ def forecast(
         labels = np.where(np.arange(labelled) < known, 0, engine.num_known)
         pool = np.broadcast_to(0, pool_size)
         material = Material(Examples(labels, labels), pool, pool[: config.query.candidates])
-        rounds.append(_tasks(engine, readouts(index, pool_size), material, first=not rounds))
+        rounds.append(_tasks(engine, readouts(index, pool_size), material, cost, first=not rounds))
         if not pool_size:
             break
         budget = min(config.query.budget, pool_size)
@@ -42,9 +48,11 @@ def forecast(
     return rounds
 
 
-def _tasks(engine: Engine, readouts: list[Readout], material: Material, first: bool) -> Tasks:
-    def cost(network: Network) -> int:
-        return (network.width or engine.config.model.width) ** 2
+def _tasks(
+    engine: Engine, readouts: list[Readout], material: Material, by_width: Cost, first: bool
+) -> Tasks:
+    def cost(network: Network) -> float:
+        return by_width(network.width or engine.config.model.width)
 
     tasks: Tasks = {"scoring": 0}
     tables = {
@@ -52,7 +60,9 @@ def _tasks(engine: Engine, readouts: list[Readout], material: Material, first: b
         for n in with_needs([r.network for r in readouts])
     }
     for network, table in tables.items():
-        passes = (3 if network.rho is None else 6) * engine.variant(network).effort
+        passes = (
+            PASSES_PER_STEP * (1 if network.rho is None else 2) * engine.variant(network).effort
+        )
         if first or not network.shared:
             tasks[network.name] = table.steps * table.recipe.batch_size * passes * cost(network)
     for network, weights, views in readouts:

@@ -21,13 +21,13 @@ def prepare_process() -> None:
     # XLA allocates a step's temporaries anew each time. If they go back to the kernel in between,
     # page faults take a fifth to a half of the step. This has its full effect only before XLA
     # starts its threads, and so before it can be asked which devices it has.
-    if platform.libc_ver()[0] == "glibc" and not _may_use_an_accelerator():
+    if platform.libc_ver()[0] == "glibc" and not may_use_an_accelerator():
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_ARENA_MAX, 1)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
-def _may_use_an_accelerator() -> bool:
+def may_use_an_accelerator() -> bool:
     installed = any(importlib.util.find_spec(name) for name in ("jax_plugins", "libtpu"))
     return installed and jax.config.values["jax_platforms"] != "cpu"

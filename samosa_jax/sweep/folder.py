@@ -1,0 +1,81 @@
+"""What a sweep keeps on disk, and how far each of its runs has come."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from samosa_jax.data import Dataset, load_dataset
+from samosa_jax.data.open_set import known_classes
+from samosa_jax.errors import SamosaError
+from samosa_jax.experiment.agenda import Agenda, resolve
+from samosa_jax.experiment.oracle import Oracle
+from samosa_jax.experiment.resuming import check_resumable
+from samosa_jax.experiment.run_folder import Description, RunFolder
+from samosa_jax.files import write_atomically
+from samosa_jax.seeds import Seed
+from samosa_jax.strategies import make_strategy
+from samosa_jax.sweep.grids import Run
+
+FORMAT_VERSION = 1
+
+
+class Setup(NamedTuple):
+    """A run beside its data."""
+
+    agenda: Agenda
+    dataset: Dataset
+    oracle: Oracle
+
+    @property
+    def pool_size(self) -> int:
+        return len(self.oracle.pool(self.oracle.initial))
+
+
+class Standing(NamedTuple):
+    run: Run
+    rounds_done: int
+    finished: bool
+
+
+def write_index(workdir: Path, runs: Sequence[Run]) -> None:
+    """Lists the runs, so that a report can show those that have not started."""
+    listed = [{"folder": run.name, "config": run.config.model_dump(mode="json")} for run in runs]
+    index = {"format_version": FORMAT_VERSION, "runs": listed}
+    write_atomically(workdir / "sweep.json", json.dumps(index, indent=1) + "\n")
+
+
+def set_up(runs: Iterable[Run]) -> Iterator[Setup]:
+    """Loads each data set once, and refuses settings that do not fit theirs."""
+    load = functools.cache(load_dataset)
+    for run in runs:
+        data, strategy = run.config.data, make_strategy(run.config.strategy)
+        try:
+            dataset = load(data.name, data.dir, data.image_size)
+            known = known_classes(dataset.classes, data)
+            oracle = Oracle(dataset.train.labels, known, data, Seed(str(run.config.seed)))
+        except SamosaError as error:
+            raise SamosaError(f"In the sweep's run {run.name}:\n{error}") from None
+        yield Setup(Agenda(resolve(run.config, strategy, dataset), strategy), dataset, oracle)
+
+
+def survey(workdir: Path, runs: Sequence[Run]) -> list[Standing]:
+    return [
+        _standing(RunFolder(workdir / run.name), run, setup)
+        for run, setup in zip(runs, set_up(runs), strict=True)
+    ]
+
+
+def _standing(folder: RunFolder, run: Run, setup: Setup) -> Standing:
+    # A folder that is damaged, or holds other work, fails in its turn and does not stop the rest.
+    with contextlib.suppress(SamosaError, OSError):
+        if (stored := folder.read_description()) and (rounds := folder.read_rounds()):
+            new = Description(setup.agenda.config, (), setup.dataset.digest, stored.precision)
+            check_resumable(stored, new, rounds, folder.path)
+            queried = [each for each in rounds if each.picked]
+            left = setup.pool_size - sum(len(each.picked) for each in queried)
+            ended = len(rounds) > len(queried) and not setup.agenda.has_work_left(rounds[-1], left)
+            return Standing(run, len(rounds) if ended else len(queried), ended)
+    return Standing(run, 0, False)
