@@ -1,5 +1,6 @@
 """Which settings make a run what it is, and which may change when it resumes."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -8,7 +9,7 @@ from typing import Any
 
 from samosa_jax.config import Config, flatten
 from samosa_jax.errors import SamosaError
-from samosa_jax.experiment.run_folder import Description, Round
+from samosa_jax.experiment.run_folder import Description, Round, RunFolder
 
 _FREE = ("runtime.", "data.dir", "query.rounds", "eval.rounds")
 
@@ -17,8 +18,14 @@ def default_workdir(config: Config) -> Path:
     """The same folder for a command that may resume, and another for any that may not."""
     settings = json.dumps(fixed_settings(config), sort_keys=True)
     digest = hashlib.sha256(settings.encode()).hexdigest()
-    name = f"{config.data.name}-{config.strategy.name}-seed{config.seed}-{digest[:8]}"
-    return Path("runs") / re.sub(r"[^\w.-]", "_", name)
+    name = re.sub(r"[^\w.-]", "_", f"{config.data.name}-{config.strategy.name}-seed{config.seed}")
+    # The digest changes whenever the package gains a setting, but a run's folder must not.
+    for path in sorted(Path("runs").glob(f"{name}-{'[0-9a-f]' * 8}")):
+        with contextlib.suppress(SamosaError):
+            stored = RunFolder(path).read_description()
+            if stored and fixed_settings(stored.config) == fixed_settings(config):
+                return path
+    return Path("runs") / f"{name}-{digest[:8]}"
 
 
 def check_resumable(stored: Description, new: Description, rounds: list[Round], path: Path) -> None:

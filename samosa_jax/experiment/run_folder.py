@@ -15,6 +15,7 @@ import jax
 from samosa_jax.config import Config
 from samosa_jax.errors import SamosaError
 from samosa_jax.files import write_atomically
+from samosa_jax.training import hosts
 
 FORMAT_VERSION = 1
 _PACKAGES = ("samosa-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -116,13 +117,16 @@ class RunFolder:
     def write_rounds(self, rounds: list[Round]) -> None:
         """The moment at which a round counts as done."""
         lines = (json.dumps(vars(each)) + "\n" for each in rounds)
-        write_atomically(self.path / "rounds.jsonl", "".join(lines))
+        if hosts.is_first():
+            write_atomically(self.path / "rounds.jsonl", "".join(lines))
 
     def checkpoints(self, round_index: int) -> Path:
         return self.path / "checkpoints" / f"round-{round_index:03}"
 
     def remove_checkpoints(self, keep: set[Path]) -> None:
         """`keep` may name single checkpoints and whole rounds."""
+        if not hosts.is_first():
+            return
         for folder in set(self.path.glob("checkpoints/round-*/")) - keep:
             contents = set(folder.glob("*/"))
             for path in contents - keep if contents & keep else [folder]:

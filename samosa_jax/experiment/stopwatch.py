@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from samosa_jax.files import write_atomically
+from samosa_jax.training import hosts
 
 
 class Stopwatch:
@@ -24,5 +25,6 @@ class Stopwatch:
     def note(self) -> float:
         self._noted_at = time.monotonic()
         seconds = round(self._noted_at - self._started, 2)
-        write_atomically(self._path, json.dumps({self._key: seconds}))
+        if hosts.is_first():
+            write_atomically(self._path, json.dumps({self._key: seconds}))
         return seconds

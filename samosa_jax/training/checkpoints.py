@@ -1,5 +1,7 @@
 """Named trees of arrays in a folder, each replaced whole or not at all."""
 
+import functools
+import math
 import shutil
 import time
 from pathlib import Path
@@ -9,28 +11,32 @@ import jax
 import numpy as np
 
 from samosa_jax.errors import SamosaError
+from samosa_jax.training import hosts
 
 
 class Checkpoints:
     """Keeps each name's tree as an Orbax checkpoint, at `folder/name/number`.
 
     Trees are dicts of host arrays, so they load on any devices and from any path. With no
-    folder, nothing is kept.
+    folder, nothing is kept. Of several hosts, only the first writes.
     """
 
     def __init__(self, folder: Path | None, interval: float = 60.0) -> None:
         self._folder = folder and folder.absolute()
-        self._interval = interval
+        self._interval = interval if hosts.is_first() else math.inf
         self._saved_at: dict[str, float] = {}
 
     def load(self, name: str) -> Any:
         """The tree last saved as `name`, or None."""
         self._saved_at[name] = time.monotonic()
+        return self._read(name)
+
+    def _read(self, name: str) -> Any:
         if self._folder is None or not (numbers := _numbers(self._folder / name)):
             return None
         path = self._folder / name / str(max(numbers))
         try:
-            return _orbax().load(path)
+            return _load(path)
         except Exception as error:
             raise SamosaError(
                 f"The checkpoint {path} cannot be read: {_first_line(error)}\n"
@@ -43,13 +49,13 @@ class Checkpoints:
         return self._folder is not None and waited >= self._interval
 
     def save(self, name: str, tree: Any) -> None:
-        if self._folder is None:
+        if self._folder is None or not hosts.is_first():
             return
         folder = self._folder / name
         # Orbax writes under a temporary name and renames, so a numbered folder is whole.
         path = folder / str(max(_numbers(folder), default=0) + 1)
         try:
-            _orbax().save(path, jax.tree.map(np.asarray, tree))
+            _save(path, jax.tree.map(np.asarray, tree))
         except Exception as error:
             raise SamosaError(
                 f"The checkpoint {path} could not be written: {_first_line(error)}\n"
@@ -60,6 +66,13 @@ class Checkpoints:
         self._saved_at[name] = time.monotonic()
 
 
+class JointCheckpoints(Checkpoints):
+    """For work that all hosts do in step. They need no file system in common."""
+
+    def _read(self, name: str) -> Any:
+        return hosts.from_first(functools.partial(super()._read, name))
+
+
 def _numbers(folder: Path) -> list[int]:
     return [int(path.name) for path in folder.glob("*") if path.name.isdigit()]
 
@@ -68,7 +81,25 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0].partition(" [")[0]
 
 
-def _orbax() -> Any:
+def _load(path: Path) -> Any:
     from orbax.checkpoint import v1  # slow to import
 
-    return v1
+    context = v1.Context()
+    context.multiprocessing.primary_host = jax.process_index()
+    context.multiprocessing.active_processes = {jax.process_index()}  # the others take no part
+    with context:
+        return v1.load(path)
+
+
+def _save(path: Path, tree: Any) -> None:
+    import orbax.checkpoint as ocp
+    from orbax.checkpoint import v1
+
+    if not hosts.are_several():
+        v1.save(path, tree)
+        return
+    # v1 waits for every host whatever its options say, but it loads what the older API writes.
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ocp.Checkpointer(handler, multiprocessing_options=alone).save(path, tree)

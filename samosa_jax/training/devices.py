@@ -5,12 +5,13 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import jax
+import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from samosa_jax.config import TrainConfig
 from samosa_jax.errors import SamosaError
-from samosa_jax.training import cpu
+from samosa_jax.training import cpu, hosts
 
 AXIS = "batch"
 WHOLE = P()  # a copy on every device
@@ -30,13 +31,24 @@ class Devices:
             raise SamosaError(f"runtime.devices is {count}, but JAX finds {len(found)}: {found}.")
         return cls(Mesh(found[:count], (AXIS,)))
 
+    @classmethod
+    def of_all_hosts(cls, count: int | None = None) -> Self:
+        """The first `count` of each host's devices, or all of them."""
+        if not hosts.are_several():
+            return cls.local(count)
+        each = cls.local(count).count
+        hosts.check_alike({"its number of devices": each})
+        found = (jax.local_devices(host)[:each] for host in range(jax.process_count()))
+        return cls(Mesh([device for devices in found for device in devices], (AXIS,)))
+
     @property
     def count(self) -> int:
         return self.mesh.size
 
     @property
     def first(self) -> Any:
-        return self.mesh.devices.flat[0]
+        """Of those on this host."""
+        return self.mesh.local_devices[0]
 
     @property
     def are_cpus(self) -> bool:
@@ -54,6 +66,8 @@ class Devices:
         return 1 if self.are_cpus else 16
 
     def singly(self) -> list["Devices"]:
+        if self.mesh.is_multi_process:
+            raise SamosaError("runtime.networks = apart needs a single host. Choose in_turn.")
         return [Devices(Mesh([device], (AXIS,))) for device in self.mesh.devices.flat]
 
     def round_up(self, size: int) -> int:
@@ -61,7 +75,26 @@ class Devices:
         return -(-size // self.count) * self.count
 
     def put(self, tree: Any, spec: P = WHOLE) -> Any:
-        return jax.device_put(tree, NamedSharding(self.mesh, spec))
+        """Every host gives the whole of `tree`."""
+        sharding = NamedSharding(self.mesh, spec)
+        if not self.mesh.is_multi_process:
+            return jax.device_put(tree, sharding)
+
+        def place(array: Any) -> jax.Array:  # device_put would send it around, to compare copies
+            if jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key):
+                words = place(jax.random.key_data(array))
+                return jax.random.wrap_key_data(words, impl=jax.random.key_impl(array))
+            return jax.make_array_from_callback(
+                array.shape, sharding, np.asarray(array).__getitem__
+            )
+
+        return jax.tree.map(place, tree)
+
+    def compile_for_host(self, fn: Callable, in_specs: Any) -> Any:
+        """As `compile`, for results that are split by image and that every host will read."""
+        if not self.mesh.is_multi_process:
+            return self.compile(fn, in_specs, SPLIT)
+        return self.compile(fn, in_specs, SPLIT, out_shardings=NamedSharding(self.mesh, WHOLE))
 
     def compile(self, fn: Callable, in_specs: Any, out_specs: Any, **jit_options: Any) -> Any:
         """Jits `fn`, which sees one device's share and sums across `AXIS` where it needs to."""

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import PartitionSpec as P
 
+from samosa_jax.training import hosts
 from samosa_jax.training.devices import WHOLE, Devices
 
 
@@ -21,6 +22,8 @@ class Feed:
         self.count, self.shape = len(images), images.shape[1:]
         self.devices = devices
         self.resident = _fits(images, devices) if resident is None else resident
+        if devices.mesh.is_multi_process:  # whose free memory may differ
+            self.resident = hosts.from_first(lambda: self.resident)
         # Flat rows, because a TPU would pad a last axis of three channels to 128.
         flat = np.asarray(images).reshape(len(images), -1)
         self._images = devices.put(flat) if self.resident else flat

@@ -138,4 +138,4 @@ def _compile_summary(summarize: Summarize, devices: Devices) -> Any:
     def summary(outputs: Mapping[str, Outputs | list[Outputs]]) -> Mapping[str, jax.Array]:
         return jax.vmap(summarize)({key: stack(each) for key, each in outputs.items()})
 
-    return devices.compile(summary, (SPLIT,), SPLIT)
+    return devices.compile_for_host(summary, (SPLIT,))
