@@ -35,6 +35,20 @@ Side = Annotated[int, Field(ge=4, le=1024)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Width = Annotated[int, Field(ge=1, le=512)]
 
+# What each value of train.recipe lays over the defaults and the presets.
+RECIPES: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "fast": {
+        "train.epochs": 50,
+        "train.schedule": "one_cycle",
+        "train.learning_rate": 0.05,
+        "train.nesterov": True,
+        "train.weight_decay": 2e-3,
+        "train.label_smoothing": 0.1,
+        "augment.rotation": 0,
+    },
+}
+
 
 class Settings(pydantic.BaseModel):
     """A group of settings. Hashable, so that it can key a compiled program."""
@@ -61,6 +75,7 @@ class DataConfig(Settings):
     known_classes: Items[str] | None = None  # takes the place of known_fraction
     initial_fraction: Share | None = 0.08
     initial_count: PositiveInt | None = None  # takes the place of initial_fraction
+    validation_fraction: Rate = 0.0  # of the training images, which then stand in for the test set
     label_noise: Rate = 0.0
     imbalance: Literal["step", "long_tail"] | None = None
     mean: PerChannel[float] | None = None
@@ -131,15 +146,18 @@ class AugmentConfig(Settings):
 
 
 class TrainConfig(Settings):
+    recipe: Literal["plain", "fast"] = "plain"  # see `RECIPES`
     epochs: PositiveInt = 300
     batch_size: Annotated[int, Field(ge=2, le=65_536)] = 128
     learning_rate: PositiveFloat = 0.01
+    schedule: Literal["steps", "one_cycle"] = "steps"
     # Moments are shares of the training, so that fewer epochs keep the schedule's shape.
     decay_at: Items[Share] = (0.2, 0.4, 0.6, 0.8)
     decay: Share = 0.5
     momentum: Rate = 0.9
     nesterov: bool = False
     weight_decay: NonNegativeFloat = 5e-4
+    label_smoothing: Rate = 0.0
     mean_teacher: bool = False
     average: bool = False
     snapshots: Annotated[int, Field(ge=2, le=100)] = 5

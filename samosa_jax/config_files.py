@@ -1,5 +1,6 @@
 """Config files, the presets among them, and overrides by dotted name."""
 
+import contextvars
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 from flax.traverse_util import unflatten_dict
 from ml_collections import ConfigDict
 
-from samosa_jax.config import Config, flatten
+from samosa_jax.config import RECIPES, Config, flatten
 from samosa_jax.errors import SamosaError
 
 PRESETS = Path(__file__).parent / "presets"
@@ -19,10 +20,14 @@ _ALTERNATIVES = (
     {"data.initial_fraction", "data.initial_count"},
 )
 
+# A recipe lies above the presets and below a user's file, which usually edits one. So while that
+# file runs, `default_config` and `read_config` give it the recipe's values to edit.
+_RECIPE = contextvars.ContextVar("recipe", default="plain")
+
 
 def default_config() -> ConfigDict:
     """The SAMOSA paper's protocol, for a config file's `get_config` to edit and return."""
-    return ConfigDict(Config().model_dump(), type_safe=False)
+    return _with_recipe(ConfigDict(Config().model_dump(), type_safe=False))
 
 
 def preset_names() -> list[str]:
@@ -38,12 +43,14 @@ def read_config(source: str | Path) -> ConfigDict:
             f"The presets: {', '.join(preset_names())}."
         )
     try:
-        return ConfigDict(runpy.run_path(str(path))["get_config"](), type_safe=False)
+        config = ConfigDict(runpy.run_path(str(path))["get_config"](), type_safe=False)
     except Exception as error:
         raise SamosaError(
             f"{path} must be Python with a get_config() that returns the settings. "
             f"Running it gave {type(error).__name__}: {error}"
         ) from error
+    is_preset = any(path.read_bytes() == each.read_bytes() for each in PRESETS.glob("*.py"))
+    return _with_recipe(config) if is_preset else config
 
 
 def load_config(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -58,6 +65,11 @@ def load_config(source: str | Path, overrides: Mapping[str, Any] | None = None) 
         name: None if value == "None" else value for name, value in (overrides or {}).items()
     }
     values = flatten(read_config(source).to_dict())
+    recipe = str((values | changes).get("train.recipe"))
+    if RECIPES.get(recipe):
+        context = contextvars.copy_context()
+        context.run(_RECIPE.set, recipe)
+        values = RECIPES[recipe] | flatten(context.run(read_config, source).to_dict())
     for pair in _ALTERNATIVES:
         given = {name for name in pair if changes.get(name) is not None}
         if given == pair:
@@ -68,6 +80,11 @@ def load_config(source: str | Path, overrides: Mapping[str, Any] | None = None) 
     for name in changes:
         _check_is_leaf(name, values)
     return Config.parse(unflatten_dict(values, sep="."))
+
+
+def _with_recipe(config: ConfigDict) -> ConfigDict:
+    config.update_from_flattened_dict(RECIPES[_RECIPE.get()])
+    return config
 
 
 def _check_is_leaf(name: str, values: Mapping[str, Any]) -> None:

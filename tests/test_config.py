@@ -1,6 +1,7 @@
 import pytest
 
 from samosa_jax import SamosaError, cli, load_config
+from samosa_jax.config import RECIPES, flatten
 from samosa_jax.config_files import preset_names
 from samosa_jax.strategies import make_strategy
 
@@ -90,6 +91,7 @@ def test_a_config_file_of_ones_own(tmp_path):
         ("--config.strategy.rh0=1", "strategy.rh0 is not a setting"),
         ("--config.strategy.rho=-1", "strategy.rho = '-1'"),
         ("--config.train.learning_rate=nan", "train.learning_rate = 'nan'"),
+        ("--config.train.recipe=quick", "train.recipe = 'quick': Input should be 'plain' or"),
         ("--config.train.epochs=2.5", "train.epochs = '2.5'"),
         ("--config.data.known_fraction=40", "data.known_fraction = '40'"),
         ("--config.data.known_fraction=0.1", "needs at least two"),
@@ -108,3 +110,29 @@ def test_a_mistake_is_named_before_anything_is_written(flag, message, tmp_path, 
     assert cli.main(["run", "--config=digits", f"--workdir={tmp_path / 'run'}", flag]) == 1
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("run/*.json*"))
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_the_fast_recipe_replaces_a_presets_training_and_flags_replace_the_recipe(name):
+    plain = flatten(load_config(name).model_dump())
+    flags = {"train.recipe": "fast", "train.weight_decay": 0.25}
+    assert flatten(load_config(name, flags).model_dump()) == plain | RECIPES["fast"] | flags
+    assert flatten(load_config(name).model_dump()) == plain
+
+
+@pytest.mark.parametrize("by_flag", [False, True])
+@pytest.mark.parametrize(
+    "start", ["default_config()", "read_config('st_conal_cifar10')", "{'train': {}}"]
+)
+def test_what_a_users_file_sets_wins_over_the_recipe(start, by_flag, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from samosa_jax import default_config, read_config\n"
+        "def get_config():\n"
+        f"    config = {start}\n"
+        "    config['train']['epochs'] = 300  # though that is the default\n"
+        f"    config['train']['recipe'] = {'plain' if by_flag else 'fast'!r}\n"
+        "    return config\n"
+    )
+    config = load_config(tmp_path / "mine.py", {"train.recipe": "fast"} if by_flag else {})
+    expected = RECIPES["fast"] | {"train.epochs": 300, "train.recipe": "fast"}
+    assert flatten(config.model_dump()).items() >= expected.items()

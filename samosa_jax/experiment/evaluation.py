@@ -19,8 +19,8 @@ class Evaluator:
         self._rows = np.flatnonzero(np.isin(test.labels, known))
         if not len(self._rows):
             raise SamosaError(
-                "No test image is of a known class, so accuracy cannot be measured. "
-                "Add some, or change data.known_classes or data.known_fraction."
+                "No test image is of a known class, so accuracy cannot be measured. Add some, "
+                "or change data.known_classes, data.known_fraction or data.validation_fraction."
             )
         self._labels = relabel(test.labels[self._rows], known)
         self._feed = Feed(test.images, engine.devices, engine.config.runtime.resident)

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from samosa_jax.config import Config
-from samosa_jax.data import Dataset, load_dataset
+from samosa_jax.config import Config, flatten
+from samosa_jax.data import Dataset, Split, load_dataset
 from samosa_jax.data.open_set import known_classes
+from samosa_jax.experiment.agenda import AVERAGE, LAST, Agenda, resolve
 from samosa_jax.experiment.evaluation import Evaluator
 from samosa_jax.experiment.monitor import Monitor
 from samosa_jax.experiment.oracle import Oracle
+from samosa_jax.experiment.probes import save_probe
 from samosa_jax.experiment.resuming import check_resumable, default_workdir
 from samosa_jax.experiment.run_folder import Description, Round, RunFolder
 from samosa_jax.experiment.stopwatch import Stopwatch
@@ -19,15 +21,15 @@ from samosa_jax.experiment.workload import forecast
 from samosa_jax.seeds import Seed
 from samosa_jax.strategies import History, Strategy, make_strategy
 from samosa_jax.strategies.query import make_query
-from samosa_jax.training.checkpoints import Checkpoints
+from samosa_jax.training import hosts
+from samosa_jax.training.checkpoints import Checkpoints, JointCheckpoints
 from samosa_jax.training.devices import Devices
 from samosa_jax.training.engine import Engine, average_name
-from samosa_jax.training.networks import TARGET, Readout
+from samosa_jax.training.networks import TARGET
 from samosa_jax.training.process import prepare_process
 from samosa_jax.training.progress import Progress
 from samosa_jax.training.timetable import Examples
 
-_LAST, _AVERAGE = Readout(TARGET), Readout(TARGET, "average")
 _STATE = "strategy-state"
 
 
@@ -44,19 +46,23 @@ def run_experiment(
     strategy = make_strategy(config.strategy)
     prepare_process()
     dataset = load_dataset(config.data.name, config.data.dir, config.data.image_size)
-    config = _resolve(config, strategy, dataset)
+    config = resolve(config, strategy, dataset)
     known = known_classes(dataset.classes, config.data)
     oracle = Oracle(dataset.train.labels, known, config.data, Seed(str(config.seed)))
+    settings = flatten(config.model_dump(exclude={"data": {"dir"}}))
+    hosts.check_alike(settings | {"its images or labels": dataset.digest})
     folder = RunFolder(Path(workdir).expanduser() if workdir else default_workdir(config))
     # Locked before a device is touched: the process that holds the lock may hold that too.
-    with folder.writing(), contextlib.closing(monitor or Monitor()) as monitor:
-        description = _describe(config, dataset, known, folder)
+    with hosts.held_by_first(folder.writing()), contextlib.closing(monitor or Monitor()) as monitor:
+        devices = Devices.of_all_hosts(config.runtime.devices)
+        description = hosts.from_first(lambda: _describe(config, dataset, known, folder, devices))
         return _Experiment(description, strategy, dataset, oracle, folder, monitor).run()
 
 
-def _describe(config: Config, dataset: Dataset, known: list[int], folder: RunFolder) -> Description:
+def _describe(
+    config: Config, dataset: Dataset, known: list[int], folder: RunFolder, devices: Devices
+) -> Description:
     """Writes config.json, unless the folder holds a run that `config` would alter."""
-    devices = Devices.local(config.runtime.devices)
     names = tuple(dataset.classes[index] for index in known)
     description = Description(config, names, dataset.digest, devices.precision(config.train))
     if (stored := folder.read_description()) and folder.holds_work():
@@ -78,17 +84,24 @@ class _Experiment:
     ) -> None:
         self.description, self.config = description, description.resolved_config()
         self.strategy, self.oracle, self.folder, self.monitor = strategy, oracle, folder, monitor
+        self.agenda = Agenda(self.config, strategy)
         self.seed = Seed(str(self.config.seed))
         self.engine = Engine(self.config, dataset.train.images, len(oracle.known), dataset.digest)
-        self.evaluator = Evaluator(dataset.test, oracle.known, self.engine)
+        test = dataset.test
+        if self.config.data.validation_fraction:
+            test = Split(
+                dataset.train.images[oracle.held_out], dataset.train.labels[oracle.held_out]
+            )
+        self.evaluator = Evaluator(test, oracle.known, self.engine)
 
     def run(self) -> list[Round]:
-        rounds = self.folder.read_rounds()
+        rounds = hosts.from_first(self.folder.read_rounds)
         history = self.oracle.initial
         for each in rounds:
             if each.picked:
                 history = self.oracle.answer(history, np.array(each.picked))
-        if rounds and not rounds[-1].picked and self._has_work_left(rounds[-1], history):
+        left = len(self.oracle.pool(history))
+        if rounds and not rounds[-1].picked and self.agenda.has_work_left(rounds[-1], left):
             rounds.pop()  # its networks are still in the checkpoints
 
         self.monitor.run_started(self.description, self.folder.path, rounds)
@@ -111,19 +124,21 @@ class _Experiment:
             self.monitor.report(progress)
 
         checkpoints = self._checkpoints(index)
-        self.monitor.round_started(index, forecast(self.engine, history, len(pool), self._readouts))
+        self.monitor.round_started(
+            index, forecast(self.engine, history, len(pool), self.agenda.readouts)
+        )
 
         material = self.engine.material(Examples(history.rows, history.labels), pool, seed)
         trained = self.engine.train(
-            self._readouts(index, len(pool)), material, seed, checkpoints, report
+            self.agenda.readouts(index, len(pool)), material, seed, checkpoints, report
         )
         accuracy = {
             readout: self.evaluator.accuracy(trained[readout])
-            for readout in self._evaluated(index, len(pool))
+            for readout in self.agenda.evaluated(index, len(pool))
         }
 
         picked, after = np.zeros(0, int), history
-        if self._queries(index, len(pool)):
+        if self.agenda.queries(index, len(pool)):
             state = self._checkpoints(index - 1).load(_STATE) if index else None
             picked, state = make_query(
                 self.strategy,
@@ -139,44 +154,25 @@ class _Experiment:
             )
             if state:
                 checkpoints.save(_STATE, dict(state))
+            picked = np.array(hosts.from_first(picked.tolist))  # hosts may round differently
             after = self.oracle.answer(history, picked)
+            if LAST in trained:
+                save_probe(
+                    self.folder.path, trained[LAST], self.engine, history, picked, self.oracle.peek
+                )
 
         result = Round(
             round=index,
             known=int(history.is_known.sum()),
             unknown=int((~history.is_known).sum()),
-            accuracy=accuracy.get(_LAST),
-            averaged_accuracy=accuracy.get(_AVERAGE),
+            accuracy=accuracy.get(LAST),
+            averaged_accuracy=accuracy.get(AVERAGE),
             picked=picked.tolist(),
             precision=self.oracle.precision(picked) if len(picked) else None,
             recall=self.oracle.recall(after) if len(picked) else None,
             seconds=stopwatch.note(),
         )
         return result, after
-
-    def _queries(self, index: int, pool_size: int) -> bool:
-        return index < self.config.query.rounds and pool_size > 0
-
-    def _evaluated(self, index: int, pool_size: int) -> list[Readout]:
-        """A pool that runs dry ends the run, so that round stands in for any later ones."""
-        wanted = self.config.eval
-        if not wanted.includes(index) and (pool_size or index > max(wanted.rounds)):
-            return []
-        snapshotted = {
-            each.network for each in self.strategy.readouts().values() if each.weights != "last"
-        }
-        return [_LAST, _AVERAGE] if self.config.train.average or TARGET in snapshotted else [_LAST]
-
-    def _readouts(self, index: int, pool_size: int) -> list[Readout]:
-        """All that a round needs. No other network is trained."""
-        selectors = self.strategy.readouts().values() if self._queries(index, pool_size) else ()
-        return [*self._evaluated(index, pool_size), *selectors]
-
-    def _has_work_left(self, last: Round, history: History) -> bool:
-        """Whether new settings ask more of the round that the run ended with."""
-        size = len(self.oracle.pool(history))
-        unevaluated = last.accuracy is None and bool(self._evaluated(last.round, size))
-        return unevaluated or self._queries(last.round, size)
 
     def _still_needed(self, rounds: list[Round]) -> set[Path]:
         """The latest evaluated target, for users; and what the next round or an extension reads."""
@@ -189,17 +185,6 @@ class _Experiment:
         return needed
 
     def _checkpoints(self, index: int) -> Checkpoints:
-        return Checkpoints(self.folder.checkpoints(index), self.config.runtime.checkpoint_seconds)
-
-
-def _resolve(config: Config, strategy: Strategy, dataset: Dataset) -> Config:
-    """Fills in the settings that were left to the strategy or the data."""
-    values = config.model_dump()
-    values["strategy"] |= strategy.model_dump()
-    from_data = {
-        "image_size": dataset.train.images.shape[1],
-        "mean": dataset.mean,
-        "std": dataset.std,
-    }
-    values["data"] |= {name: values["data"][name] or found for name, found in from_data.items()}
-    return Config.parse(values)
+        return JointCheckpoints(
+            self.folder.checkpoints(index), self.config.runtime.checkpoint_seconds
+        )

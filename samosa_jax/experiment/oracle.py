@@ -14,7 +14,11 @@ class Oracle:
     ) -> None:
         self.known = known
         self._labels = relabel(labels, known)
+        # The same images at every seed, as a test set would be.
+        order = Seed("validation").rng().permutation(len(labels))
+        self.held_out = np.sort(order[: round(config.validation_fraction * len(labels))])
         kept = kept_by_imbalance(labels, config.imbalance)
+        kept[self.held_out] = False
         self._rows = np.flatnonzero(kept)
         self._is_known = kept & (self._labels < len(known))
         self._noise, self._seed = config.label_noise, seed

@@ -14,7 +14,8 @@ from samosa_jax.files import cache_dir
 from samosa_jax.models import ResNet18
 from samosa_jax.models.pretrained import load_resnet18
 from samosa_jax.seeds import Seed
-from samosa_jax.training.checkpoints import Checkpoints
+from samosa_jax.training import hosts
+from samosa_jax.training.checkpoints import Checkpoints, JointCheckpoints
 from samosa_jax.training.devices import Devices
 from samosa_jax.training.feed import Feed
 from samosa_jax.training.fit import Fitted, Job, fit, overlay
@@ -38,7 +39,7 @@ class Engine:
         self, config: Config, images: np.ndarray, num_known: int, digest: str | None = None
     ) -> None:
         self.config, self.num_known, self._digest = config, num_known, digest
-        self.devices = Devices.local(config.runtime.devices)
+        self.devices = Devices.of_all_hosts(config.runtime.devices)
         self.feed = Feed(images, self.devices, config.runtime.resident)
         self.training_feeds = [self.feed]
         if config.runtime.networks == "apart" and self.devices.count > 1:
@@ -66,6 +67,7 @@ class Engine:
             recipe.weight_decay,
             network.rho,
             model.frozen_modules(),
+            recipe.label_smoothing,
         )
 
     def _learner(self, network: Network, table: Timetable, needed: list[Learner]) -> Learner:
@@ -141,8 +143,8 @@ class Engine:
         digest = hashlib.sha256(identity.encode() + table.examples.rows.tobytes()).hexdigest()
         folder = cache_dir() / "networks" / digest[:16]
         folder.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder / ".lock"):
-            checkpoints = Checkpoints(folder, self.config.runtime.checkpoint_seconds)
+        with hosts.held_by_first(filelock.FileLock(folder / ".lock")):
+            checkpoints = JointCheckpoints(folder, self.config.runtime.checkpoint_seconds)
             return self._fit([job], checkpoints, report)[0]
 
 

@@ -59,6 +59,7 @@ class Learner:
     weight_decay: float = 5e-4
     rho: float | None = None  # SAM's radius, or None for SGD
     frozen: tuple[str, ...] = ()  # top-level modules whose weights stay as they are
+    label_smoothing: float = 0.0
 
     input_shape: ClassVar[tuple[int, ...]] = (32, 32, 3)  # any that the model accepts
     refreshes: ClassVar[bool] = False
@@ -83,7 +84,7 @@ class Learner:
 
     def objective(self, outputs: Outputs, batch: Batch, mode: TrainMode) -> jax.Array:
         """This device's share of the loss: the shares add up to it."""
-        return mode.share_of_mean(cross_entropy(outputs.logits, batch.labels))
+        return mode.share_of_mean(cross_entropy(outputs.logits, batch.labels, self.label_smoothing))
 
     def loss(
         self, variables: Variables, views: jax.Array, batch: Batch, mode: TrainMode
@@ -141,8 +142,12 @@ def differentiate(
     return grads, loss, rest
 
 
-def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+def cross_entropy(logits: jax.Array, labels: jax.Array, smoothing: float = 0.0) -> jax.Array:
+    """`smoothing` is the share of each label that is spread evenly over all classes."""
+    plain = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+    if not smoothing:
+        return plain
+    return (1 - smoothing) * plain - smoothing * jax.nn.log_softmax(logits).mean(-1)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -10,6 +10,7 @@ from samosa_jax.config import TrainConfig
 from samosa_jax.seeds import Seed
 
 STATISTICS_RATE = 0.1  # PyTorch's BatchNorm momentum
+WARM_UP = 0.2  # the share of a one-cycle schedule over which the rate rises
 UNLABELLED = -1
 
 
@@ -51,6 +52,9 @@ class Timetable:
 
     def rates(self, step: int) -> tuple[float, float]:
         """The learning rate, and how far the running statistics move towards the batch's."""
+        if self.recipe.schedule == "one_cycle":
+            height = np.interp((step + 0.5) / self.steps, (0, WARM_UP, 1), (0, 1, 0))
+            return self.recipe.learning_rate * float(height), STATISTICS_RATE
         share_done = (step // self.steps_per_epoch) / self.recipe.epochs
         decays = sum(share_done >= moment for moment in self.recipe.decay_at)
         return self.recipe.learning_rate * self.recipe.decay**decays, STATISTICS_RATE
