@@ -32,6 +32,9 @@ class Monitor:
     def close(self) -> None:
         """Called however the run ends."""
 
+    def page_written(self, path: Path) -> None:
+        """Called after `close`, once the run has its report."""
+
 
 class Monitors(Monitor):
     """Tells each of several monitors, leaving out any None."""
@@ -62,6 +65,10 @@ class Monitors(Monitor):
     def close(self) -> None:
         for each in self._monitors:
             each.close()
+
+    def page_written(self, path: Path) -> None:
+        for each in self._monitors:
+            each.page_written(path)
 
 
 class ConsoleMonitor(Monitor):
@@ -127,6 +134,9 @@ class ConsoleMonitor(Monitor):
     def close(self) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
+
+    def page_written(self, path: Path) -> None:
+        print(f"Report: {path}")
 
 
 def _print_row(*cells: object) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from samosa_jax.models import Outputs
 from samosa_jax.strategies import History
 from samosa_jax.strategies.uncertainty import entropy
+from samosa_jax.training import hosts
 from samosa_jax.training.engine import Engine
 from samosa_jax.training.predict import Predictor, predict
 
@@ -59,7 +60,7 @@ def save_probe(
         labelled_features=features[len(picked) :],
         labelled_labels=history.labels[labelled],
     )
-    if jax.process_index() == 0:
+    if hosts.is_first():
         path = probe_path(workdir, history.round)
         path.parent.mkdir(exist_ok=True)
         np.savez(path, **probe._asdict())

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-import jax
-
 from samosa_jax.errors import SamosaError
 from samosa_jax.experiment.monitor import Monitor
 from samosa_jax.experiment.run_folder import Description, Round
 from samosa_jax.experiment.workload import Tasks
+from samosa_jax.training import hosts
 from samosa_jax.training.progress import Progress
 
 _POINTS = 100  # on each loss curve
@@ -28,7 +27,7 @@ class TensorBoardMonitor(Monitor):
         self._writer: SummaryWriter | None = None
 
     def run_started(self, description: Description, workdir: Path, done: list[Round]) -> None:
-        if jax.process_index() == 0:
+        if hosts.is_first():
             # An absolute path, since tensorboardX takes a start such as "s3:" for a service.
             folder = (workdir / "tensorboard").absolute()
             self._writer = self._open(str(folder), flush_secs=_FLUSH_SECONDS)

@@ -13,6 +13,7 @@ from samosa_jax.experiment.monitor import Monitor
 from samosa_jax.experiment.run_folder import Description, Round
 from samosa_jax.experiment.workload import Tasks
 from samosa_jax.files import write_atomically
+from samosa_jax.training import hosts
 from samosa_jax.training.progress import Progress
 
 Times = dict[int, dict[str, float]]  # seconds by round and task
@@ -34,7 +35,7 @@ class TimingMonitor(Monitor):
         self._clock = clock
 
     def run_started(self, description: Description, workdir: Path, done: list[Round]) -> None:
-        self._workdir = workdir
+        self.workdir = workdir
         # A round that is taken up again, to extend the run, goes on from its time so far.
         self._times = {i: each for i, each in read_times(workdir).items() if i <= len(done)}
 
@@ -52,4 +53,5 @@ class TimingMonitor(Monitor):
 
     def round_finished(self, result: Round) -> None:
         self._times[result.round] = {task: round(each, 2) for task, each in self._seconds.items()}
-        write_atomically(self._workdir / _FILE, json.dumps(self._times) + "\n")
+        if hosts.is_first():
+            write_atomically(self.workdir / _FILE, json.dumps(self._times) + "\n")

@@ -1,0 +1,41 @@
+"""`samosa report`."""
+
+import argparse
+from typing import NoReturn
+
+from samosa_jax.errors import SamosaError
+from samosa_jax.report import write_report
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise SamosaError(f"{message}\n{self.format_usage().strip()}")
+
+
+def report(arguments: list[str]) -> None:
+    parser = _Parser(
+        "samosa report",
+        description="Turns all runs under DIR, finished or not, into DIR/report.html, with CSV, "
+        "Markdown and LaTeX tables and PDF figures in DIR/report-files.",
+    )
+    parser.add_argument("folder", metavar="DIR", help="a run, a sweep, or any folder of runs")
+    parser.add_argument(
+        "--round",
+        type=int,
+        dest="round_index",
+        metavar="N",
+        help="the round that the tables show first (default: the latest)",
+    )
+    parser.add_argument(
+        "--baseline", metavar="NAME", help="the row to take differences from (default: random)"
+    )
+    parser.add_argument(
+        "--no-pictures",
+        action="store_false",
+        dest="pictures",
+        help="leave out the pictures of the picks, which take several seconds",
+    )
+    if {"-h", "--help"} & set(arguments):
+        parser.print_help()
+        return
+    print(f"Report: {write_report(**vars(parser.parse_args(arguments)))}")

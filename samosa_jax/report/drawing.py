@@ -1,0 +1,127 @@
+"""What all figures share: their style, their frame, and how they are saved."""
+
+import base64
+import contextlib
+import io
+import itertools
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from samosa_jax.report.groups import Results
+
+INK, GREY, RED = "#1f2430", "#7a818e", "#d1342f"
+COLOURS = (
+    *("#1f6fb4", "#e8930c", "#21935f", "#8a55b8", "#17a5b8", "#d667ad"),
+    *("#8c5a3c", "#9aa521", "#24357a", "#f07f66", "#0f5c55"),
+)
+WIDTH, HEIGHT = 4.6, 2.7  # of a figure, and of its axes, in inches
+_MARKERS = "sD^vPX<>ph"
+_LEFT, _RIGHT, _TOP, _BOTTOM = 0.62, 0.14, 0.36, 0.5
+_LEGEND_LINE, _LINE_LETTERS = 0.155, 74
+_STYLE = {
+    "text.parse_math": False,  # a name's $ is a dollar
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e7e9ee",
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
+    "legend.fontsize": 8,
+    "legend.frameon": False,
+    "legend.labelspacing": 0.35,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 3.6,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+    "svg.fonttype": "none",
+    "svg.hashsalt": "samosa",
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+}
+
+
+class Drawing(NamedTuple):
+    name: str  # for its file
+    title: str
+    figure: Figure
+
+    def address(self) -> str:
+        """The figure itself, as the source of an <img>."""
+        svg = self._saved("svg", {"Date": None})
+        return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+
+    def pdf(self) -> bytes:
+        return self._saved("pdf", {"CreationDate": None})
+
+    def _saved(self, kind: str, metadata: dict[str, None]) -> bytes:
+        file = io.BytesIO()
+        self.figure.savefig(file, format=kind, metadata=metadata)
+        return file.getvalue()
+
+
+@contextlib.contextmanager
+def report_style() -> Iterator[None]:
+    """Sets the user's own style aside while figures are made and saved."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has more fonts
+        yield
+
+
+def line_styles(results: Results) -> dict[str, dict[str, Any]]:
+    """A method looks the same in every figure, and differs from the others without colour too."""
+    others = zip(itertools.cycle(COLOURS), itertools.cycle(_MARKERS))
+    fixed: dict[str, dict[str, Any]] = {
+        "samosa": {"color": RED, "marker": "o", "zorder": 4, "linewidth": 1.9},
+        "random": {"color": GREY, "marker": "o", "zorder": 3, "linestyle": "--"},
+    }
+    strategies = {group.method: group.strategy for group in results.groups}
+    return {
+        method: fixed.pop(strategy, None)
+        or dict(zip(("color", "marker"), next(others), strict=True))
+        for method, strategy in strategies.items()
+    }
+
+
+def frame(
+    title: str,
+    legend: Sequence[str] = (),
+    height: float = HEIGHT,
+    left: float = _LEFT,
+    bottom: float = _BOTTOM,
+) -> tuple[Figure, Axes]:
+    """Leaves room for the `legend`. Margins are reckoned: fitting them would draw it all twice."""
+    title = textwrap.fill(title, 56)
+    below = bottom + (_legend_shape(legend)[1] * _LEGEND_LINE + 0.08 if legend else 0)
+    total = below + height + _TOP + 0.17 * title.count("\n")
+    figure = Figure((WIDTH, total))
+    figure.text(0.1 / WIDTH, 1 - 0.08 / total, title, va="top", size=10.5)
+    box = (left / WIDTH, below / total, 1 - (left + _RIGHT) / WIDTH, height / total)
+    return figure, figure.add_axes(box)
+
+
+def add_legend(figure: Figure, entries: Mapping[str, Artist]) -> None:
+    labels = [textwrap.fill(label, _LINE_LETTERS - 8) for label in entries]
+    columns = _legend_shape(list(entries))[0]
+    figure.legend(list(entries.values()), labels, loc="lower center", ncols=columns)
+
+
+def _legend_shape(labels: Sequence[str]) -> tuple[int, int]:
+    """Its columns, and its lines."""
+    columns = max(1, min(4, len(labels), _LINE_LETTERS // (max(map(len, labels)) + 6)))
+    lines = sum(len(textwrap.wrap(label, _LINE_LETTERS - 8)) for label in labels)
+    return columns, math.ceil(lines / columns)

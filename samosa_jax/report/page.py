@@ -1,0 +1,165 @@
+"""Puts a report together: the page, and the files beside it."""
+
+import collections
+import contextlib
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from samosa_jax.errors import SamosaError
+from samosa_jax.files import write_atomically
+from samosa_jax.report import remarks
+from samosa_jax.report.curves import KINDS, draw_task
+from samosa_jax.report.drawing import Drawing, report_style
+from samosa_jax.report.groups import Results, group_runs
+from samosa_jax.report.pictures import draw_pictures, featured_runs
+from samosa_jax.report.runs import find_runs
+from samosa_jax.report.sheets import sheets
+from samosa_jax.report.tables import (
+    Table,
+    accuracy_table,
+    difference_table,
+    to_latex,
+    to_markdown,
+)
+from samosa_jax.report.text import file_name, plain
+from samosa_jax.spreadsheet import write_table
+
+FILES = "report-files"
+_WRITTEN = ".written"  # lists the files of the last report, so that none outlives its runs
+
+
+def write_page(root: Path, index: int | None, baseline: str | None, pictures: bool) -> Path:
+    if not root.is_dir():
+        raise SamosaError(f"{root} is not a folder. Name a run's folder, or one that holds runs.")
+    root = root.resolve()
+    runs, problems = find_runs(root)
+    if not runs:
+        advice = "Name the --workdir of a run or a sweep, or a folder above it."
+        raise SamosaError(
+            "\n".join([f"{root} holds no readable run. {advice}", *problems.values()])
+        )
+    results = group_runs(runs)
+    _check_choices(results, index, baseline)
+
+    files = _Files(root / FILES)
+    for name, (header, rows) in sheets(results, root).items():
+        write_table(files.new(name), header, rows)
+    values = {
+        "title": plain(root.name),
+        "states": collections.Counter(run.state for run in runs),
+        "results": results,
+        "warnings": remarks.warnings(results, problems, root),
+        "withheld": remarks.withheld(results),
+        "rounds": remarks.round_table(runs[0]) if len(runs) == 1 and runs[0].rounds else None,
+        "outstanding": remarks.outstanding_table(results, root),
+        "settings": remarks.settings_table(results),
+        "accuracy": _accuracy_tables(results, index, "accuracy", files),
+        "averaged": _accuracy_tables(results, index, "averaged_accuracy", files),
+        "differences": _difference_tables(results, index, baseline, files),
+        "featured": (featured := featured_runs(results)),
+        "files": FILES,
+    }
+    with report_style():
+        galleries = draw_pictures(results, featured) if pictures and featured else []
+        page = _template().render(
+            values, curves=_curves(results), galleries=galleries, save=files.add_figure
+        )
+    files.remove_stale()
+    write_atomically(root / "report.html", page)
+    return root / "report.html"
+
+
+class _Files:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        self._folder = folder
+        self._names: list[str] = []
+
+    def new(self, name: str) -> Path:
+        """A path that this report has not used yet."""
+        path = Path(name)
+        numbered = (f"{path.stem}-{number}{path.suffix}" for number in itertools.count(2))
+        self._names.append(
+            next(n for n in itertools.chain([name], numbered) if n not in self._names)
+        )
+        return self._folder / self._names[-1]
+
+    def add_table(self, name: str, table: Table) -> None:
+        write_atomically(self.new(f"{name}.md"), to_markdown(table))
+        write_atomically(self.new(f"{name}.tex"), to_latex(table))
+
+    def add_figure(self, drawing: Drawing) -> str:
+        path = self.new(f"{file_name(drawing.name)}.pdf")
+        path.write_bytes(drawing.pdf())
+        return path.name
+
+    def remove_stale(self) -> None:
+        """Removes what only the last report wrote, and none of the user's own files."""
+        with contextlib.suppress(FileNotFoundError):
+            stale = set((self._folder / _WRITTEN).read_text().split()) - set(self._names)
+            for path in self._folder.iterdir():
+                if path.name in stale:
+                    path.unlink()
+        write_atomically(self._folder / _WRITTEN, "\n".join(self._names) + "\n")
+
+
+def _check_choices(results: Results, index: int | None, baseline: str | None) -> None:
+    if index is not None and index not in results.rounds():
+        evaluated = ", ".join(map(str, results.rounds())) or "none yet"
+        raise SamosaError(f"No run has an accuracy at round {index}. The rounds: {evaluated}.")
+    if baseline is not None and baseline not in results.methods:
+        raise SamosaError(
+            f"The baseline {baseline!r} is not a row. The rows: {'; '.join(results.methods)}."
+        )
+
+
+def _accuracy_tables(
+    results: Results, index: int | None, measure: str, files: _Files
+) -> dict[str, Table]:
+    """By the name that a reader chooses it by. The first is shown first."""
+    rounds = results.rounds(measure)
+    if measure != "accuracy" and not rounds:
+        return {}
+    tables = {f"Round {i}": accuracy_table(results, i, measure) for i in reversed(rounds)}
+    first = accuracy_table(results, index, measure)
+    files.add_table(file_name(measure), first)
+    name = next((name for name, table in tables.items() if table == first), "Latest")
+    return {name: first} | tables
+
+
+def _difference_tables(
+    results: Results, index: int | None, baseline: str | None, files: _Files
+) -> dict[str, Table]:
+    rivals = [name for groups in results.tasks.values() if len(groups) > 1 for name in groups]
+    if not rivals:
+        return {}
+    randoms = [group.method for group in results.groups if group.strategy == "random"]
+    baseline = baseline or next((name for name in randoms if name in rivals), rivals[0])
+    names = dict.fromkeys([baseline, *rivals])
+    tables = {name: difference_table(results, index, name) for name in names}
+    files.add_table("differences", tables[baseline])
+    return tables
+
+
+def _curves(results: Results) -> Mapping[str, Sequence[Drawing]]:
+    """A few tasks show all their figures at once. Many show one kind at a time."""
+    drawn = [draw_task(results, task) for task in results.tasks]
+    panes = {kind: [each[kind] for each in drawn if kind in each] for kind in KINDS}
+    if len(drawn) <= 2:
+        panes = {"All": list(itertools.chain(*panes.values()))}
+    return {kind: drawings for kind, drawings in panes.items() if drawings}
+
+
+def _template() -> Any:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html")

@@ -1,0 +1,105 @@
+"""What a reader must know about the runs behind the numbers."""
+
+import collections
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from samosa_jax.report.groups import Results, spelt, varying
+from samosa_jax.report.published import departures
+from samosa_jax.report.runs import Run
+from samosa_jax.report.tables import Cell, Table
+from samosa_jax.report.text import plain
+
+
+def warnings(results: Results, problems: Mapping[Path, str], root: Path) -> list[str]:
+    found = [f"Left out: {_short(problem, root)}" for problem in problems.values()]
+    for group in results.groups:
+        by_seed = collections.defaultdict(list)
+        for run in group.runs:
+            if run.rounds:
+                by_seed[run.config.seed].append(_name(run, root))
+        found += [
+            f"The same settings and seed count once, by the first of: {', '.join(folders)}."
+            for folders in by_seed.values()
+            if len(folders) > 1
+        ]
+    return list(map(plain, found))
+
+
+def withheld(results: Results) -> list[str]:
+    """Why a method that the paper has on this task is shown without the paper's number."""
+    methods = collections.defaultdict(list)
+    for group in results.groups:
+        differing = departures(group.settings)
+        if reason := ", ".join(f"{name}={spelt(value)}" for name, value in differing.items()):
+            methods[reason].append(group.method)
+    return [
+        f"{', '.join(dict.fromkeys(names))}: the paper has {reason}."
+        for reason, names in methods.items()
+    ]
+
+
+def outstanding_table(results: Results, root: Path) -> Table | None:
+    rows = [
+        [
+            Cell(_name(run, root)),
+            *map(Cell, (group.task, group.method, str(run.config.seed))),
+            Cell(run.state, notes=[f"to round {len(run.rounds) - 1}"] if run.rounds else []),
+        ]
+        for group in results.groups
+        for run in group.runs
+        if run.state != "finished"
+    ]
+    header = list(map(Cell, ("Folder", "Task", "Strategy", "Seed", "State")))
+    return Table("A missing run has not finished a round.", header, rows) if rows else None
+
+
+def settings_table(results: Results) -> Table:
+    """Each task's settings, but for those that the rows' names give."""
+    columns = [[group.settings for group in each.values()] for each in results.tasks.values()]
+    differing = [varying(column) for column in columns]
+    rows = [
+        [
+            Cell(name),
+            *(
+                Cell("by row" if name in varies else plain(_brief(column[0][name])))
+                for column, varies in zip(columns, differing, strict=True)
+            ),
+        ]
+        for name in columns[0][0]
+        if not name.startswith("strategy.")
+    ]
+    caption = "Where a row's name leaves out a setting that goes by row, it has the default."
+    return Table(caption, [Cell("Setting"), *map(Cell, results.tasks)], rows)
+
+
+def round_table(run: Run) -> Table:
+    """A lone run's rounds, as it printed them."""
+    names = ("Round", "Known", "Unknown", "Accuracy", "Averaged", "Precision", "Recall", "Seconds")
+    rows = []
+    for each in run.rounds:
+        shares = (each.accuracy, each.averaged_accuracy, each.precision, each.recall)
+        percents = ("\N{EN DASH}" if share is None else f"{100 * share:.2f}" for share in shares)
+        counts = (f"{count:,}" for count in (each.round, each.known, each.unknown))
+        rows.append(list(map(Cell, (*counts, *percents, f"{each.seconds:,.1f}"))))
+    caption = (
+        "Shares are in percent. Counts and accuracies are from before the round's query, precision "
+        "and recall from after it."
+    )
+    return Table(caption, list(map(Cell, names)), rows)
+
+
+def _brief(value: object) -> str:
+    text = spelt(value)
+    return text if len(text) <= 40 else f"{text[:39]}…"
+
+
+def _name(run: Run, root: Path) -> str:
+    return plain(os.path.relpath(run.folder, root))
+
+
+def _short(problem: str, root: Path) -> str:
+    """A page gets passed on, so it leaves out where the runs were kept."""
+    problem = problem.replace(", or choose another --workdir", "")
+    return problem.replace(f"{root}{os.sep}", "").replace(f"{root} ", "This folder ")

@@ -1,0 +1,95 @@
+"""The tables that programs read: every number at every round, as CSV."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from samosa_jax.report.durations import PARTS, seconds_by_part
+from samosa_jax.report.groups import MEASURES, Results
+from samosa_jax.report.published import published
+from samosa_jax.report.statistics import estimate, paired_difference, ranks
+
+Rows = Iterator[list[object]]
+
+
+def sheets(results: Results, root: Path) -> dict[str, tuple[list[str], list[list[object]]]]:
+    """Each file's header and rows, by name."""
+    contents = {
+        "summary": (
+            "task method measure round mean deviation seeds seeds_due rank "
+            "published published_deviation published_table",
+            _summary(results),
+        ),
+        "differences": ("task method baseline round mean low high seeds", _differences(results)),
+        "runs": (
+            f"task method seed folder state round known unknown {' '.join(MEASURES)} seconds",
+            _runs(results, root),
+        ),
+        "time": (f"task method {' '.join(PARTS)}", _time(results)),
+    }
+    return {
+        f"{name}.csv": (header.split(), [list(map(_rounded, row)) for row in rows])
+        for name, (header, rows) in contents.items()
+    }
+
+
+def _summary(results: Results) -> Rows:
+    for task, groups in results.tasks.items():
+        last = max(run.config.query.rounds for group in groups.values() for run in group.runs)
+        papers = {method: published(group.settings) for method, group in groups.items()}
+        for measure, index in itertools.product(MEASURES, range(last + 1)):
+            found = {
+                name: estimate(each.at(measure, index).values()) for name, each in groups.items()
+            }
+            places = ranks({method: each.mean for method, each in found.items() if each})
+            for method, each in found.items():
+                if due := groups[method].due(measure, index):
+                    ours = (each.mean, each.deviation, each.count) if each else (None, None, 0)
+                    paper = papers[method].get(index) if measure == "accuracy" else None
+                    yield [
+                        *(task, method, measure, index),
+                        *(*ours, len(due), places.get(method)),
+                        *(paper or [None] * 3),
+                    ]
+
+
+def _differences(results: Results) -> Rows:
+    for task, groups in results.tasks.items():
+        for ours, theirs in itertools.permutations(groups.values(), 2):
+            for index, accuracy in sorted(ours.percents["accuracy"].items()):
+                if found := paired_difference(accuracy, theirs.at("accuracy", index)):
+                    low, high = found.interval or (None, None)
+                    yield [
+                        task,
+                        ours.method,
+                        theirs.method,
+                        index,
+                        found.mean,
+                        low,
+                        high,
+                        found.count,
+                    ]
+
+
+def _runs(results: Results, root: Path) -> Rows:
+    for group in results.groups:
+        for run in group.runs:
+            folder = os.path.relpath(run.folder, root)
+            start = [group.task, group.method, run.config.seed, folder, run.state]
+            for each in run.rounds:
+                shares = (getattr(each, measure) for measure in MEASURES)
+                percents = (None if share is None else 100 * share for share in shares)
+                yield [*start, each.round, each.known, each.unknown, *percents, each.seconds]
+            if not run.rounds:
+                yield [*start, *[None] * (len(MEASURES) + 4)]
+
+
+def _time(results: Results) -> Rows:
+    for group in results.groups:
+        if seconds := seconds_by_part(group):
+            yield [group.task, group.method, *seconds.values()]
+
+
+def _rounded(value: object) -> object:
+    return round(value, 4) if isinstance(value, float) else value

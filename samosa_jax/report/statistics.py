@@ -1,0 +1,59 @@
+"""Means over seeds, differences paired by seed, and ranks."""
+
+import dataclasses
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypeVar
+
+from scipy.special import stdtrit
+
+Key = TypeVar("Key")
+
+CONFIDENCE = 0.95
+_DIGITS = 9  # means closer than this differ only by the order of their sums
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    mean: float
+    deviation: float | None  # the sample's, over count - 1; one value has none
+    count: int
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Student's t interval for the mean."""
+        if self.deviation is None:
+            return None
+        quantile = float(stdtrit(self.count - 1, (1 + CONFIDENCE) / 2))
+        margin = quantile * self.deviation / math.sqrt(self.count)
+        return self.mean - margin, self.mean + margin
+
+
+def estimate(values: Collection[float]) -> Estimate | None:
+    if not (count := len(values)):
+        return None
+    mean = math.fsum(values) / count
+    squares = math.fsum((value - mean) ** 2 for value in values)
+    return Estimate(mean, math.sqrt(squares / (count - 1)) if count > 1 else None, count)
+
+
+def paired_difference(ours: Mapping[int, float], theirs: Mapping[int, float]) -> Estimate | None:
+    """Ours minus theirs, over the seeds that both have."""
+    return estimate([ours[seed] - theirs[seed] for seed in ours.keys() & theirs.keys()])
+
+
+def ranks(means: Mapping[Key, float]) -> dict[Key, float]:
+    """1 for the highest. Equals share the mean of their places."""
+    values = [round(mean, _DIGITS) for mean in means.values()]
+    return {
+        key: sum(other > value for other in values) + (values.count(value) + 1) / 2
+        for key, value in zip(means, values, strict=True)
+    }
+
+
+def average_ranks(columns: Sequence[Mapping[Key, float]]) -> dict[Key, Estimate]:
+    """Each key's rank, averaged over the columns in which it has a rival."""
+    ranked = [ranks(column) for column in columns if len(column) > 1]
+    keys = dict.fromkeys(key for column in ranked for key in column)
+    found = {key: estimate([each[key] for each in ranked if key in each]) for key in keys}
+    return {key: each for key, each in found.items() if each}
