@@ -1,0 +1,20 @@
+"""The ST-CoNAL paper's protocol, shrunk to minutes on a CPU: 400 to 1,200 labels at 16 px.
+
+    samosa run --config=st_conal_cifar10_small
+
+The 200 epochs and their snapshots are the paper's. docs/results.md has the results.
+"""
+
+from ml_collections import ConfigDict
+
+from samosa_jax import read_config
+
+
+def get_config() -> ConfigDict:
+    config = read_config("st_conal_cifar10")
+    config.data.update(image_size=16, initial_count=400)
+    config.query.update(rounds=2, budget=400, candidates=4000)
+    config.model.width = 8
+    config.augment.shift = 2
+    config.train.batch_size = 64
+    return config

@@ -1,0 +1,13 @@
+"""The reduced closed-set study. Every run measures both its last weights and their late average."""
+
+from samosa_jax.sweep import grid, vary
+
+
+def get_sweep() -> list[dict]:
+    arms = [
+        {"strategy.name": "random"},
+        {"strategy.name": "random", "train.epochs": 400},  # is the baseline trained long enough?
+        *vary("strategy.name", ["entropy", "st_conal"]),
+    ]
+    protocol = {"config": "st_conal_cifar10_small", "eval.rounds": (2,)}
+    return grid(protocol, arms, vary("seed", [1, 15, 42]))

@@ -1,0 +1,17 @@
+"""The reduced open-set study: strategies under the paper's recipe, and under the fast one."""
+
+from samosa_jax.sweep import grid, vary
+
+STRATEGY = "strategy.name"
+
+
+def get_sweep() -> list[dict]:
+    arms = [
+        {STRATEGY: "random"},
+        {STRATEGY: "random", "train.epochs": 600},  # is the baseline trained long enough?
+        {STRATEGY: "samosa"},
+        {STRATEGY: "samosa", "strategy.rho": 0},
+        {STRATEGY: "eoal"},
+        {STRATEGY: "samosa_l"},
+    ]
+    return grid({"config": "cifar100_small", "eval.rounds": (3,)}, arms, vary("seed", [1, 15, 42]))
