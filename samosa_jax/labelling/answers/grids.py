@@ -20,7 +20,7 @@ TOO_LARGE = (
 )
 HEADER_WITHIN = 100  # rows
 
-_PICTURE = re.compile(rb"(?<=data:image/)\w+;base64,[\w+/=]*")  # too long for `csv`, and unused
+_PICTURE = re.compile(r"data:image/\w+;base64,[\w+/=]*")  # too long for `csv`, and unused
 
 
 class Grid(NamedTuple):
@@ -32,8 +32,8 @@ def text_grid(file: Path, is_header: Callable[[list[str]], bool]) -> Grid:
     """Splits at the separator that yields a header, since titles and paths may contain any."""
     from bs4 import UnicodeDammit
 
-    data = _PICTURE.sub(b"", file.read_bytes())
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    decoded = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    text = _PICTURE.sub("data:", decoded.unicode_markup or "")
     text = re.sub(r'\A"?sep=.+?[\r\n]+', "", text, flags=re.IGNORECASE)  # Excel hides this line
 
     def split(separator: str, strict: bool) -> Iterable[list[str]]:
@@ -41,7 +41,8 @@ def text_grid(file: Path, is_header: Callable[[list[str]], bool]) -> Grid:
         return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
     def yields_header(separator: str) -> bool:
-        return any(map(is_header, itertools.islice(split(separator, False), HEADER_WITHIN)))
+        rows = itertools.islice(split(separator, strict=False), HEADER_WITHIN)
+        return any(len(row) > 1 and is_header(row) for row in rows)
 
     return _grid(file.name, split(next(filter(yields_header, ";\t,|"), ","), strict=True))
 

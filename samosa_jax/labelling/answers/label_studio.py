@@ -28,14 +28,14 @@ def is_export(columns: Set[str]) -> bool:
 def read_json(file: Path) -> list[Entry]:
     tasks = json.loads(file.read_bytes())
     tasks = [tasks] if isinstance(tasks, dict) else tasks  # one task, as storages receive them
-    if not isinstance(tasks, list) or not all(isinstance(t, dict) and "id" in t for t in tasks):
-        raise SamosaError(f"{file} is not an export from Label Studio.\n{_EXPORT}")
-    records = [(f"{file.name}, task {task['id']}", task) for task in tasks]
-    if all(isinstance(task.get("data"), dict) for task in tasks):
-        return [entry for where, task in records for entry in _read_task(where, task)]
-    if not is_export({key for task in tasks for key in task}):
-        raise SamosaError(f"{file} holds no annotations from Label Studio.\n{_EXPORT}")
-    return read_flat(file.name, records)
+    if isinstance(tasks, list) and all(isinstance(task, dict) for task in tasks):
+        records = [(f"{file.name}, task {t.get('id', n)}", t) for n, t in enumerate(tasks, 1)]
+        fields = {key for task in tasks for key in task}
+        if is_export(fields):
+            return read_flat(file.name, records)
+        if "data" in fields and fields & {"annotations", "completions"}:
+            return [entry for where, task in records for entry in _read_task(where, task)]
+    raise SamosaError(f"{file} holds no annotations from Label Studio.\n{_EXPORT}")
 
 
 def read_flat(name: str, records: list[tuple[str, Record]]) -> list[Entry]:
@@ -46,26 +46,32 @@ def read_flat(name: str, records: list[tuple[str, Record]]) -> list[Entry]:
         answer = record.get(field)
         if isinstance(answer, str) and answer.startswith('{"choices"'):
             answer = json.loads(answer)
+        if answer and TASK_ID not in record and record.get("lead_time", 0) in (None, ""):
+            raise SamosaError(
+                f"{where} has no lead_time, so it may be a prediction that nobody has looked at.\n"
+                "Export as JSON, which tells them apart."
+            )
         labels = answer["choices"] if isinstance(answer, dict) else [answer]
         entries += _entries(where, record, ["" if one is None else str(one) for one in labels])
     return entries
 
 
-def _answer_field(name: str, records: list[Record]) -> str | None:
+def _answer_field(name: str, records: list[Record]) -> str:
     """The user may have named the tag: it is the one field that only annotations fill in."""
     fields = dict.fromkeys(key for record in records for key in record if key not in _NOT_ANSWERS)
     if TASK_LABEL in fields:
         return TASK_LABEL
+    annotated = any("annotation_id" in record for record in records)
     for record in records:
         for key, value in record.items():
-            if _is_picture(value) or (value and not record.get("annotation_id")):
+            if _is_picture(value) or (value and annotated and not record.get("annotation_id")):
                 fields.pop(key, None)
-    if len(fields) > 1:
+    if len(fields) > 1 or (fields and not annotated):
         raise SamosaError(
-            f"{name} does not say which of {', '.join(fields)} holds the answers.\n"
-            "Export as JSON, which does, or remove the other columns."
+            f"{name} does not say which column holds the answers: {', '.join(fields)}?\n"
+            f"Export as JSON, which does, or rename that column to {TASK_LABEL}."
         )
-    return next(iter(fields), None)
+    return next(iter(fields), TASK_LABEL)
 
 
 def _read_task(where: str, task: Record) -> list[Entry]:
@@ -119,6 +125,6 @@ def _is_picture(value: object) -> bool:
 def _path(url: str) -> str:
     if local := re.search(r"/data/local-files/?\?d=(.*)", url):
         return unquote(local[1]).replace("\\", "/")
-    if upload := re.search(r"(?:^|/)upload/(?:\d+/)?(?:[0-9a-f]{8}-)?([^/]+)$", url):
-        return unquote(upload[1])  # its folders are lost, and it gained a random prefix
+    if upload := re.search(r"/data/upload/(?:\d+/)?(?:[0-9a-f]{8}-)?([^/]+)$", url):
+        return f"*/{unquote(upload[1])}"  # its folders are lost, and it gained a random prefix
     return unquote(urlsplit(url).path).lstrip("/") if "://" in url else url

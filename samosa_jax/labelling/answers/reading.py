@@ -20,7 +20,7 @@ def read_answers(source: Path) -> list[Entry]:
     """Every answer in `source`, unanswered and contradictory ones included."""
     with reading(source, REMEDY):
         if not source.is_dir():
-            return _read_file(source)
+            return [entry._replace(source=source) for entry in _read_file(source)]
         if (source / layout.SORTING).is_dir() or (source / layout.SHEET).is_file():
             return _read_query(source)
         return read_class_folders(source)
@@ -36,7 +36,10 @@ def _read_query(folder: Path) -> list[Entry]:
 
 def _read_file(file: Path) -> list[Entry]:
     suffix = file.suffix.lower()
-    if file.stat().st_size > MAX_BYTES:
+    size = file.stat().st_size
+    if size == 0:
+        raise SamosaError(f"{file} is empty. Save or export your answers again.")
+    if size > MAX_BYTES:
         raise SamosaError(f"{file} {TOO_LARGE}")
     if suffix in _UNREAD_TABLES:
         raise SamosaError(f"Cannot read {file}. Save it as CSV or .xlsx, and give that file.")

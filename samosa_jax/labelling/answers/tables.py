@@ -26,7 +26,9 @@ _NAMES = {  # that a column may have, in order of preference
     ),
     "label": ("label", "labels", "class"),
 }
+# Where the decimal mark is a comma, Excel opens labels.csv with each line in one cell.
 _UNSPLIT_HEADER = ",".join(layout.COLUMNS)
+_UNSPLIT_ROW = re.compile(f"{ID.pattern},")
 
 Row = tuple[str, list[str]]  # where it is, and its cells
 
@@ -34,7 +36,7 @@ Row = tuple[str, list[str]]  # where it is, and its cells
 def is_header(row: list[str]) -> bool:
     names = set(map(_name, row))
     found = {role for role, options in _NAMES.items() if names.intersection(options)}
-    return found > {"label"} or label_studio.is_export(names) or _is_unsplit(row)
+    return found > {"label"} or label_studio.is_export(names) or row[:1] == [_UNSPLIT_HEADER]
 
 
 def read_tables(file: Path, grids: list[Grid]) -> list[Entry]:
@@ -56,7 +58,7 @@ def read_tables(file: Path, grids: list[Grid]) -> list[Entry]:
 
 def _read_table(name: str, header: list[str], body: list[Row]) -> list[Entry]:
     body = [(where, row) for where, row in body if row != header]  # from tables joined end to end
-    if _is_unsplit(header):
+    if _UNSPLIT_HEADER in (header[0], ",".join(header)):
         header, body = list(layout.COLUMNS), [(where, _split(row)) for where, row in body]
     names = list(map(_name, header))
     if label_studio.is_export(set(names)):
@@ -95,26 +97,22 @@ def _column(name: str, names: list[str], role: str) -> int:
 
 
 def _refuse_text_without_header(names: list[str], body: list[Row]) -> None:
-    named = {column for column, name in enumerate(names) if name}
+    width = 1 + max(column for column, name in enumerate(names) if name)
     for where, row in body:
-        for column, text in enumerate(row):
-            if text and column > max(named):
-                raise SamosaError(
-                    f"{where}: {text!r} is in a column without a header, and the `label` column "
-                    "is empty. Move your answers there."
-                )
+        if text := next(filter(None, row[width:]), None):
+            raise SamosaError(
+                f"{where}: {text!r} is in a column without a header, and the `label` column is "
+                "empty. Move your answers there."
+            )
 
 
 def _name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().casefold())
 
 
-def _is_unsplit(row: list[str]) -> bool:
-    """Where the decimal mark is a comma, Excel opens labels.csv with each line in one cell."""
-    return row[:1] == [_UNSPLIT_HEADER]
-
-
 def _split(row: list[str]) -> list[str]:
     """The answer was typed into the line itself or beside it. Both at once match no class."""
+    if not _UNSPLIT_ROW.match(row[0]):
+        return row
     key, path, label, *_ = *next(csv.reader(row[:1])), "", "", ""
     return [key, path, ";".join(filter(None, [label, *row[1:2]]))]

@@ -10,6 +10,8 @@ from samosa_jax.labelling.handout.previews import Preview
 from samosa_jax.labelling.vocabulary import Pick
 from samosa_jax.spreadsheet import printable, spreadsheet_safe
 
+_PLAIN_DOLLAR = "\N{WORD JOINER}$\N{WORD JOINER}"
+
 
 def write_label_studio(
     folder: Path, picks: Sequence[Pick], previews: Sequence[Preview], labels: Sequence[str]
@@ -39,8 +41,8 @@ def _config(labels: Sequence[str]) -> str:
     choices = add(view, "Choices", name=TASK_LABEL, toName="image", choice="single-radio")
     choices.attrib |= {"required": "true", "showInline": "true"}
     for label in labels:
-        if "$" in label:  # it would start a variable, so show a look-alike and record the alias
-            add(choices, "Choice", value=label.replace("$", "\N{SMALL DOLLAR SIGN}"), alias=label)
+        if "$" in label:  # it would start a variable. The alias is what an annotation records.
+            add(choices, "Choice", value=label.replace("$", _PLAIN_DOLLAR), alias=label)
         else:
             add(choices, "Choice", value=label)
     add(view, "Header", value="$suggestion", size="5")

@@ -3,15 +3,14 @@
 import base64
 import io
 import math
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
 
 from samosa_jax.data.images import read_picture
+from samosa_jax.data.parallel import map_in_order
 from samosa_jax.data.progress import progress
 
 LARGEST_SIDE = 720  # lets a 12-megapixel JPEG be decoded at a quarter of its size
@@ -33,8 +32,8 @@ def make_previews(files: Sequence[Path]) -> list[Preview]:
         return Preview(large, _data_url(picture))
 
     previews = []
-    with progress("Making previews") as report, ThreadPoolExecutor(os.cpu_count()) as pool:
-        for done in pool.map(preview, files):
+    with progress("Making previews") as report:
+        for done in map_in_order(preview, files):
             previews.append(done)
             report(len(previews), len(files))
     return previews
