@@ -1,16 +1,19 @@
 """`samosa sweep`."""
 
 import contextlib
+import dataclasses
 import shlex
 import textwrap
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from samosa_jax.cli.run import parse_flags
 from samosa_jax.errors import SamosaError
-from samosa_jax.experiment.run_folder import RunFolder
+from samosa_jax.experiment.tensorboard import TensorBoardMonitor
+from samosa_jax.sweep import slurm
 from samosa_jax.sweep.estimate import estimate, span
-from samosa_jax.sweep.folder import Standing, survey, write_index
+from samosa_jax.sweep.folder import Standing, opened, refresh_report, survey, unfinished
 from samosa_jax.sweep.grids import Run, make_runs, read_sweep, select, sweep_names
 from samosa_jax.sweep.local import local_seats, run_locally
 from samosa_jax.sweep.seats import Seat
@@ -27,10 +30,15 @@ Runs a grid of experiments. The same command does what is unfinished.
   --only         a part of the grid, as in --only="data.name=cifar10 seed=1,15"
   --dry-run      lists the runs and estimates their time
   --workers      how many runs go at once; by default one to an accelerator, or to a core
+  --slurm        submits a job array, with sbatch's options and the time in minutes, as in
+                 --slurm="partition=gpu gpus-per-node=1 mem=16G time=240"
+  --wait         with --slurm, waits for the jobs and names those that failed
+  --tensorboard  also writes scalars to tensorboard/ in each run's folder
 
 {textwrap.fill(f"The shipped sweeps: {', '.join(sweep_names())}", 80)}"""
 
-_SWITCHES = ("--dry-run",)
+_SWITCHES = ("--dry-run", "--tensorboard", "--wait")
+_POLL_SECONDS = 15
 _MOST_WORKERS = 1024
 
 
@@ -41,30 +49,78 @@ def sweep(arguments: list[str]) -> None:
     source, *rest = [each for each in arguments if each not in _SWITCHES] or ["-"]
     if source.startswith("-"):
         raise SamosaError(f"Name the sweep first: a file, or one of {', '.join(sweep_names())}.")
-    values = parse_flags(rest, "workdir", "only", "workers")
+    # A bare --slurm has no options, where another flag would take the next word as its value.
+    rest = [f"{each}=" if each == "--slurm" else each for each in rest]
+    values = parse_flags(rest, "workdir", "only", "workers", "slurm")
     workdir = Path(values.get("workdir") or f"runs/{Path(source).stem}").expanduser()
-    workers = _workers(values.get("workers"))
-    overrides = {
-        name.removeprefix("config."): value for name, value in values.items() if "." in name
-    }
-    runs = make_runs(read_sweep(source), overrides)
+    workers, dry, wait = (
+        _workers(values.get("workers")),
+        "--dry-run" in arguments,
+        "--wait" in arguments,
+    )
+    job = slurm.parameters(_terms(values, "slurm")) if "slurm" in values else None
+    if (job and workers) or (wait and not job):
+        raise SamosaError("--wait goes only with --slurm, and --workers only without it.")
+    runs = make_runs(
+        read_sweep(source), {k.removeprefix("config."): v for k, v in values.items() if "." in k}
+    )
     chosen = select(runs, _terms(values, "only"))
+    if "--tensorboard" in arguments:
+        TensorBoardMonitor()  # says so if its package is missing
+        chosen = [dataclasses.replace(run, tensorboard=True) for run in chosen]
     standings = survey(workdir, chosen)
     left = [each.run for each in standings if not each.finished]
-    print(f"{len(chosen)} runs in {workdir}, of which {len(chosen) - len(left)} are finished.")
+    print(f"{workdir}: {len(chosen) - len(left)} of {len(chosen)} runs are finished.", flush=True)
 
-    if "--dry-run" in arguments:
+    if dry:
         _list(standings, local_seats(chosen, workers))
         return
-    with RunFolder(workdir).writing():
-        write_index(workdir, runs)
-        failures = _run_here(workdir, left, local_seats(chosen, workers)) if left else {}
+    with opened(workdir, runs):
+        if job and left:
+            _submit(workdir, left, job, then_report=not wait)
+        failures = {} if job or not left else _run_here(workdir, left, local_seats(chosen, workers))
+    if job and left:
+        if not wait:
+            return
+        failures = _wait(workdir, left)
+    try:
+        print(f"Report: {refresh_report(workdir)}")
+    except SamosaError as error:  # it must not hide the runs' failures
+        if not failures:
+            raise
+        print(f"No report: {error}")
     if failures:
         listed = "\n".join(_explain(name, cause) for name, cause in failures.items())
         raise SamosaError(
             f"{len(failures)} of {len(chosen)} runs failed. The same command tries them again.\n"
             + listed
         )
+
+
+def _submit(workdir: Path, runs: Sequence[Run], job: dict, then_report: bool) -> None:
+    queue = slurm.Queue(workdir)
+    live = queue.live()
+    # Looked at again, since a job may have ended after the first look.
+    idle = unfinished(workdir, [run for run in runs if run.name not in live])
+    for run in idle:
+        if cause := queue.failure(run):
+            print(f"trying again {_explain(run.name, cause)}")
+    queue.submit(idle, job)
+    if idle and then_report:
+        queue.submit_report(job)
+    numbers = " ".join(slurm.arrays(queue.live()))
+    print(
+        f"Submitted {len(idle)} runs, beside {len(live)} queued already. The jobs: {numbers}",
+        flush=True,
+    )
+
+
+def _wait(workdir: Path, runs: Sequence[Run]) -> dict[str, str]:
+    queue = slurm.Queue(workdir)
+    print("Waiting. Ctrl-C leaves the jobs running.", flush=True)
+    while queue.live().keys() & {run.name for run in runs}:
+        time.sleep(_POLL_SECONDS)
+    return {run.name: queue.failure(run) or "" for run in unfinished(workdir, runs)}
 
 
 def _run_here(workdir: Path, runs: Sequence[Run], seats: Sequence[Seat]) -> dict[str, str]:
@@ -82,7 +138,7 @@ def _run_here(workdir: Path, runs: Sequence[Run], seats: Sequence[Seat]) -> dict
 def _list(standings: Sequence[Standing], seats: Sequence[Seat]) -> None:
     left = [each for each in standings if not each.finished]
     seconds = call(seats[0], estimate, left) if left else []
-    times = {each.run.name: _clock(time) for each, time in zip(left, seconds, strict=True)}
+    times = {each.run.name: _clock(own) for each, own in zip(left, seconds, strict=True)}
     for run, rounds_done, finished in standings:
         begun = f", {rounds_done} rounds done" if rounds_done and not finished else ""
         print(f"{times.get(run.name, 'finished'):>10}  {run.name}{begun}")

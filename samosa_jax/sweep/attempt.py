@@ -7,20 +7,24 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from samosa_jax.config import Config
 from samosa_jax.errors import SamosaError
-from samosa_jax.experiment import ConsoleMonitor, run_experiment
+from samosa_jax.experiment.monitor import ConsoleMonitor, Monitors
+from samosa_jax.experiment.tensorboard import TensorBoardMonitor
+from samosa_jax.report import run_and_report
+from samosa_jax.sweep.grids import Run
 
 LOG, FAILURE = "log.txt", "error.txt"
 
 
-def attempt(config: Config, folder: Path) -> str | None:
+def attempt(run: Run, workdir: Path) -> str | None:
     """Runs what is left of the run. Gives the cause if it fails."""
+    folder = workdir / run.name
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / FAILURE).unlink(missing_ok=True)
         with _output_to(folder / LOG):
-            run_experiment(config, folder, ConsoleMonitor())
+            watcher = TensorBoardMonitor() if run.tensorboard else None
+            run_and_report(run.config, folder, Monitors(ConsoleMonitor(), watcher))
     except (SamosaError, OSError) as error:
         return note_failure(folder, str(error))
     except Exception as error:

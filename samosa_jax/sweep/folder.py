@@ -15,6 +15,7 @@ from samosa_jax.experiment.oracle import Oracle
 from samosa_jax.experiment.resuming import check_resumable
 from samosa_jax.experiment.run_folder import Description, RunFolder
 from samosa_jax.files import write_atomically
+from samosa_jax.report import write_report
 from samosa_jax.seeds import Seed
 from samosa_jax.strategies import make_strategy
 from samosa_jax.sweep.grids import Run
@@ -40,11 +41,31 @@ class Standing(NamedTuple):
     finished: bool
 
 
-def write_index(workdir: Path, runs: Sequence[Run]) -> None:
-    """Lists the runs, so that a report can show those that have not started."""
+@contextlib.contextmanager
+def opened(workdir: Path, runs: Sequence[Run]) -> Iterator[None]:
+    """Shuts out other sweeps, and lists the runs."""
+    if RunFolder(workdir).holds_work():
+        raise SamosaError(f"{workdir} is one run's folder. Give the sweep another --workdir.")
+    with RunFolder(workdir).writing():
+        _write_index(workdir, runs)
+        yield
+
+
+def _write_index(workdir: Path, runs: Sequence[Run]) -> None:
+    """A report can then show the runs that have not started."""
     listed = [{"folder": run.name, "config": run.config.model_dump(mode="json")} for run in runs]
     index = {"format_version": FORMAT_VERSION, "runs": listed}
-    write_atomically(workdir / "sweep.json", json.dumps(index, indent=1) + "\n")
+    path, text = workdir / "sweep.json", json.dumps(index, indent=1) + "\n"
+    if not path.exists() or path.read_bytes() != text.encode():
+        write_atomically(path, text)
+
+
+def refresh_report(workdir: Path) -> Path:
+    """Writes the sweep's report, unless nothing has changed since the last one."""
+    page, sources = workdir / "report.html", [workdir / "sweep.json", *workdir.glob("*/*.json*")]
+    if page.exists() and page.stat().st_mtime > max(path.stat().st_mtime for path in sources):
+        return page
+    return write_report(workdir)
 
 
 def set_up(runs: Iterable[Run]) -> Iterator[Setup]:
@@ -66,6 +87,10 @@ def survey(workdir: Path, runs: Sequence[Run]) -> list[Standing]:
         _standing(RunFolder(workdir / run.name), run, setup)
         for run, setup in zip(runs, set_up(runs), strict=True)
     ]
+
+
+def unfinished(workdir: Path, runs: Sequence[Run]) -> list[Run]:
+    return [each.run for each in survey(workdir, runs) if not each.finished]
 
 
 def _standing(folder: RunFolder, run: Run, setup: Setup) -> Standing:

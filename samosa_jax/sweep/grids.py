@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from samosa_jax.config import Config, flatten
+from samosa_jax.config import RECIPES, Config, flatten
 from samosa_jax.config_files import load_config
 from samosa_jax.errors import SamosaError
 from samosa_jax.experiment.resuming import fixed_settings
@@ -29,6 +29,7 @@ _LONGEST_NAME = 160
 class Run:
     name: str  # of its folder
     config: Config
+    tensorboard: bool = False
 
 
 def vary(name: str, values: Sequence[Any]) -> list[Point]:
@@ -112,7 +113,7 @@ def _name(stem: str, base: Config, config: Config) -> str:
     """Follows how `config` differs from its config file, and so not the other runs of a sweep."""
     settings, unchanged = _settings(config), flatten(base.model_dump(mode="json"))
     defaults = type(make_strategy(config.strategy)).model_construct().model_dump(mode="json")
-    unchanged = flatten(defaults, "strategy.") | unchanged
+    unchanged = flatten(defaults, "strategy.") | unchanged | RECIPES[config.train.recipe]
     changes = [
         f"{name}={_text(settings[name])}"
         for name in sorted(fixed_settings(config).keys() - {"seed", "strategy.name"})

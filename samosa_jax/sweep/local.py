@@ -32,7 +32,7 @@ def run_locally(
             for worker in [each for each in workers if each not in busy][: len(waiting)]:
                 run = busy[worker] = waiting.popleft()
                 started(run)
-                worker.submit(attempt, run.config, workdir / run.name)
+                worker.submit(attempt, run, workdir)
             ready = multiprocessing.connection.wait([each.connection for each in busy])
             for worker in [each for each in busy if each.connection in ready]:
                 run = busy.pop(worker)
