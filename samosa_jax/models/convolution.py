@@ -93,6 +93,10 @@ def _kernel_gradient_of_part(
 def _correlate(
     x: jax.Array, kernel: jax.Array, padding: list, stride: int = 1, **options: Any
 ) -> jax.Array:
+    if x.shape[2] < kernel.shape[1]:
+        # oneDNN is not given an image that is narrower than the kernel, unless it comes padded.
+        x = jax.lax.optimization_barrier(jnp.pad(x, [(0, 0), *padding, (0, 0)]))
+        padding = [(0, 0)] * 2
     return jax.lax.conv_general_dilated(
         x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC"), **options
     )
