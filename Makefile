@@ -28,5 +28,5 @@ $(INSTALLED): pyproject.toml
 	touch $@
 
 $(DEV_INSTALLED): $(INSTALLED) constraints.txt
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,tfds]'
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,tensorboard,tfds]'
 	touch $@

@@ -7,8 +7,10 @@ from absl import flags
 
 from samosa_jax.config_files import load_config, preset_names
 from samosa_jax.errors import SamosaError
-from samosa_jax.experiment import ConsoleMonitor, run_experiment
+from samosa_jax.experiment import ConsoleMonitor, Monitors, TensorBoardMonitor
+from samosa_jax.report import run_and_report
 from samosa_jax.strategies import STRATEGIES
+from samosa_jax.training import hosts
 
 _NAMES = ", ".join(STRATEGIES)
 USAGE = f"""\
@@ -21,6 +23,9 @@ Runs an active-learning experiment. The same command resumes it.
   --workdir      the run's folder; by default under runs/, named after the settings
   --config.NAME  overrides a setting, as in --config.train.epochs=50
   --flagfile     a file of further flags, one on each line
+  --tensorboard  also writes scalars to tensorboard/ in the run's folder
+  --hosts        spans hosts: ADDRESS:PORT,COUNT,INDEX on each, or auto on a TPU pod
+                 or under srun
 
 {textwrap.fill(f"--config.strategy.name takes FILE.py:CLASS, or one of: {_NAMES}", 80)}"""
 
@@ -29,15 +34,21 @@ def run(arguments: list[str]) -> None:
     if {"-h", "--help", "--helpfull"} & set(arguments):
         print(USAGE)
         return
-    values = parse_flags(arguments, "config", "workdir")
+    with_values = [each for each in arguments if each != "--tensorboard"]
+    values = parse_flags(with_values, "config", "workdir", "hosts")
     if not values.get("config"):
         raise SamosaError(f"--config is missing. The presets: {', '.join(preset_names())}.")
-    overrides = {
-        name.removeprefix("config."): value for name, value in values.items() if "." in name
-    }
-    run_experiment(
-        load_config(values["config"], overrides), values.get("workdir"), ConsoleMonitor()
-    )
+    config, workdir = load_config(values["config"], overrides_in(values)), values.get("workdir")
+    with hosts.joined(values.get("hosts")):  # before anything touches a device
+        if hosts.is_first():
+            board = TensorBoardMonitor() if "--tensorboard" in arguments else None
+            run_and_report(config, workdir, Monitors(ConsoleMonitor(), board))
+        else:
+            run_and_report(config, workdir)
+
+
+def overrides_in(values: dict[str, str]) -> dict[str, str]:
+    return {name.removeprefix("config."): value for name, value in values.items() if "." in name}
 
 
 def parse_flags(arguments: list[str], *names: str) -> dict[str, str]:

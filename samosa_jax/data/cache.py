@@ -55,6 +55,12 @@ def _build(entry: Path, name: str, source: Source, side: int | None) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def find_decoded(digest: str) -> Dataset | None:
+    """The data set with this digest, if the cache holds it. Reads no source."""
+    entries = map(_open_if_sound, cache_dir().glob("decoded/*/*/"))
+    return next((each for each in entries if each and each.digest == digest), None)
+
+
 def _open_if_sound(entry: Path) -> Dataset | None:
     try:
         return _open(entry)
