@@ -19,7 +19,13 @@ GAIN, TIME = "Gain over random", "Time"
 KINDS = (MEASURES["accuracy"], GAIN, *list(MEASURES.values())[1:], TIME)
 _MOST_MARKERS = 30
 _FEW = 4  # curves, beyond which bands and published marks would hide them
-_PAPER = {"marker": "*", "markersize": 9, "markeredgecolor": INK, "markeredgewidth": 0.4}
+_PAPER: dict[str, Any] = {
+    "marker": "*",
+    "markersize": 9,
+    "markeredgecolor": INK,
+    "markeredgewidth": 0.4,
+}
+_HOLLOW: dict[str, Any] = {"linestyle": "", "mfc": "white", "markersize": 4.6, "zorder": 5}
 
 Curve = Mapping[int, Estimate | None]
 
@@ -33,7 +39,7 @@ def draw_task(results: Results, task: str) -> dict[str, Drawing]:
             group: {i: estimate(seeds.values()) for i, seeds in group.percents[measure].items()}
             for group in groups
         }
-        drawings[kind] = _draw_curves(measure, f"{kind} (%)", task, curves, styles)
+        drawings[kind] = _draw_curves(measure, task, curves, styles)
     gains = {
         group: {
             index: paired_difference(seeds, twin.at("accuracy", index))
@@ -42,14 +48,13 @@ def draw_task(results: Results, task: str) -> dict[str, Drawing]:
         for group in groups
         if (twin := results.random_twin(group)) and twin is not group
     }
-    drawings[GAIN] = _draw_curves("gain", "Accuracy over random (points)", task, gains, styles)
+    drawings[GAIN] = _draw_curves("gain", task, gains, styles)
     drawings[TIME] = _draw_time(task, groups)
     return {kind: drawing for kind in KINDS if (drawing := drawings[kind])}
 
 
 def _draw_curves(
     measure: str,
-    label: str,
     task: str,
     curves: Mapping[Group, Curve],
     styles: Mapping[str, dict[str, Any]],
@@ -69,33 +74,35 @@ def _draw_curves(
     entries: dict[str, Artist] = {g.method: Line2D([], [], **styles[g.method]) for g in points}
     if any(papers.values()):
         entries["published"] = Line2D([], [], linestyle="", color="white", **_PAPER)
-    figure, axes = frame(task, list(entries))
+    is_gain = measure == "gain"
+    source, kind = ("accuracy", GAIN) if is_gain else (measure, MEASURES[measure])
+    figure, axes = frame(f"{kind}: {task}", list(entries))
     for group, curve in points.items():
         style, rounds = styles[group.method], np.array(list(curve))
         colour = style["color"]
         means = np.array([each.mean for each in curve.values()])
         spread = np.array([each.deviation or 0 for each in curve.values()])
+        low, high = np.clip([means - spread, means + spread], -100 * is_gain, 100)
         axes.plot(rounds, means, markevery=1 + len(rounds) // _MOST_MARKERS, **style)
         if len(rounds) == 1 and spread.any():
-            axes.vlines(rounds, means - spread, means + spread, color=colour)
+            axes.vlines(rounds, low, high, color=colour)
         elif spread.any():
             alpha = 0.15 if len(points) <= _FEW else 0.07
-            axes.fill_between(rounds, means - spread, means + spread, fc=colour, alpha=alpha)
-        source = "accuracy" if measure == "gain" else measure
+            axes.fill_between(rounds, low, high, fc=colour, alpha=alpha)
         partial = np.array([each.count < len(group.due(source, i)) for i, each in curve.items()])
         if partial.any():
-            hollow = {"linestyle": "", "markerfacecolor": "white", "markersize": 4.6, "zorder": 5}
-            axes.plot(rounds[partial], means[partial], **style | hollow)
+            axes.plot(rounds[partial], means[partial], **style | _HOLLOW)
         if paper := papers.get(group):
             axes.plot(*zip(*paper.items(), strict=True), ls="", color=colour, zorder=6, **_PAPER)
-    if measure == "gain":
+    if is_gain:
         axes.axhline(0, color=GREY, linestyle="--", linewidth=1)
-    axes.set(xlabel="Queries answered" if "accuracy" in source else "Round", ylabel=label)
+    axes.set_xlabel("Queries answered" if "accuracy" in source else "Round")
+    axes.set_ylabel("Points of accuracy" if is_gain else f"{kind} (%)")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, nbins=11))
-    axes.locator_params(axis="y", nbins=6)
+    axes.locator_params(axis="y", nbins=7, steps=[1, 2, 5, 10])
     axes.grid(axis="y")
     add_legend(figure, entries)
-    return Drawing(f"{measure} {task}", f"{label} on {task}", figure)
+    return Drawing(f"{measure} {task}", f"{kind}: {task}", figure)
 
 
 def _draw_time(task: str, groups: list[Group]) -> Drawing | None:
@@ -116,7 +123,7 @@ def _draw_time(task: str, groups: list[Group]) -> Drawing | None:
     ]
     lines = [name.splitlines() for name in names]
     figure, axes = frame(
-        task,
+        f"{TIME}: {task}",
         [PARTS[part] for part in parts],
         height=0.3 + len(names) * (0.08 + 0.125 * max(map(len, lines))),
         left=0.25 + 0.066 * max(len(line) for each in lines for line in each),
@@ -128,11 +135,11 @@ def _draw_time(task: str, groups: list[Group]) -> Drawing | None:
         entries[PARTS[part]] = axes.barh(places, widths, 0.68, start, color=colours[part])[0]
         start = start + widths
     for place, total in enumerate(start):
-        axes.text(total, place, f" {total:.1f}", va="center", size=8)
+        axes.text(total + 0.015 * start.max(), place, f"{total:.1f}", va="center", size=8)
     axes.set_yticks(places, names, size=8)
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=5)
     axes.set(xlim=(0, 1.16 * start.max()), ylim=(len(names) - 0.4, -0.6))
     axes.set_xlabel(f"{unit} for a run of {max(rounds)} round{'s' * (max(rounds) > 1)}")
     add_legend(figure, entries)
-    return Drawing(f"time {task}", f"Where the time went on {task}", figure)
+    return Drawing(f"time {task}", f"{TIME}: {task}", figure)

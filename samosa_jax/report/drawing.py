@@ -29,9 +29,7 @@ _LEGEND_LINE, _LINE_LETTERS = 0.155, 74
 _STYLE = {
     "text.parse_math": False,  # a name's $ is a dollar
     "font.size": 9,
-    "axes.titlesize": 10,
-    "axes.titlelocation": "left",
-    "axes.titley": 1.0,
+    "axes.titley": 1.0,  # or every draw measures where a title would go
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
@@ -84,15 +82,15 @@ def report_style() -> Iterator[None]:
 
 def line_styles(results: Results) -> dict[str, dict[str, Any]]:
     """A method looks the same in every figure, and differs from the others without colour too."""
-    others = zip(itertools.cycle(COLOURS), itertools.cycle(_MARKERS))
+    pairs = zip(itertools.cycle(COLOURS), itertools.cycle(_MARKERS))
+    others = ({"color": colour, "marker": marker} for colour, marker in pairs)
     fixed: dict[str, dict[str, Any]] = {
         "samosa": {"color": RED, "marker": "o", "zorder": 4, "linewidth": 1.9},
         "random": {"color": GREY, "marker": "o", "zorder": 3, "linestyle": "--"},
     }
     strategies = {group.method: group.strategy for group in results.groups}
     return {
-        method: fixed.pop(strategy, None)
-        or dict(zip(("color", "marker"), next(others), strict=True))
+        method: fixed.pop(strategy) if strategy in fixed else next(others)
         for method, strategy in strategies.items()
     }
 
@@ -105,11 +103,11 @@ def frame(
     bottom: float = _BOTTOM,
 ) -> tuple[Figure, Axes]:
     """Leaves room for the `legend`. Margins are reckoned: fitting them would draw it all twice."""
-    title = textwrap.fill(title, 56)
+    title = textwrap.fill(title, 52)
     below = bottom + (_legend_shape(legend)[1] * _LEGEND_LINE + 0.08 if legend else 0)
     total = below + height + _TOP + 0.17 * title.count("\n")
     figure = Figure((WIDTH, total))
-    figure.text(0.1 / WIDTH, 1 - 0.08 / total, title, va="top", size=10.5)
+    figure.text(0.1 / WIDTH, 1 - 0.08 / total, title, va="top", size=10)
     box = (left / WIDTH, below / total, 1 - (left + _RIGHT) / WIDTH, height / total)
     return figure, figure.add_axes(box)
 

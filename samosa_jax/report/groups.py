@@ -126,8 +126,8 @@ class Results:
 def group_runs(runs: Sequence[Run]) -> Results:
     by_task: dict[str, dict[str, list[Run]]] = collections.defaultdict(dict)
     for run in runs:
-        task = {name: value for name, value in run.settings.items() if name.startswith(_TASK)}
-        by_task[_key(task)].setdefault(_key(run.settings), []).append(run)
+        part = {name: value for name, value in run.settings.items() if name.startswith(_TASK)}
+        by_task[_key(part)].setdefault(_key(run.settings), []).append(run)
     columns = [[alike[0].settings for alike in groups.values()] for groups in by_task.values()]
     shown = {
         name
@@ -158,7 +158,7 @@ def spelt(value: Any) -> str:
     return f"({','.join(map(spelt, value))})" if isinstance(value, list | tuple) else str(value)
 
 
-def _method_name(settings: Settings, shown: set[str], everyone: list[Settings]) -> str:
+def _method_name(settings: Settings, shown: set[str], everyone: Sequence[Settings]) -> str:
     """With the options that tell it from its namesakes, and the `shown` that are not defaults."""
     strategy = settings["strategy.name"]
     namesakes = [each for each in everyone if each["strategy.name"] == strategy]
@@ -191,7 +191,7 @@ def _task_names(tasks: list[Settings]) -> list[str]:
 
 
 def _title(task: Settings) -> str:
-    parts = [_DATA_NAMES.get(task["data.name"], task["data.name"])]
+    parts: list[Any] = [_DATA_NAMES.get(task["data.name"], task["data.name"])]
     if classes := task["data.known_classes"]:
         parts.append(f"{len(classes)} known")
     elif task["data.known_fraction"] < 1:
@@ -215,10 +215,10 @@ def _numbered(names: list[str]) -> list[str]:
 
 @functools.cache
 def _defaults() -> dict[str, Any]:
-    return settings_of(Config())
+    return _without(settings_of(Config()), "strategy.")
 
 
-def _without(settings: Settings, prefix: str) -> Settings:
+def _without(settings: Settings, prefix: str) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if not name.startswith(prefix)}
 
 

@@ -127,8 +127,8 @@ def _accuracy_tables(
     tables = {f"Round {i}": accuracy_table(results, i, measure) for i in reversed(rounds)}
     first = accuracy_table(results, index, measure)
     files.add_table(file_name(measure), first)
-    name = next((name for name, table in tables.items() if table == first), "Latest")
-    return {name: first} | tables
+    shown = {results.latest_round(task) for task in results.tasks} if index is None else {index}
+    return {f"Round {shown.pop()}" if len(shown) == 1 else "Latest": first} | tables
 
 
 def _difference_tables(

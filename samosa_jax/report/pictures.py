@@ -1,5 +1,6 @@
 """The papers' pictures of the picks: contact sheets, t-SNE, and the entropy of mistakes."""
 
+import collections
 import contextlib
 import zipfile
 from collections.abc import Mapping
@@ -34,8 +35,9 @@ _CLASS_COLOURS = ("#7fb0d9", "#8cc9a4", "#c0a5db", "#e3c47a", "#86ccd4", "#c2c97
 
 _SHEETS = (
     "The first and the last known-class picks of each query, in the strategy's order. SAMOSA "
-    "orders by SAMIS-P, its measure of how atypical an image is; where too few images were "
-    "accepted, the last picks are rejected ones that filled the query."
+    "orders by SAMIS-P, its measure of how atypical an image is, so its two ends are the least and "
+    "the most typical of its picks, not of the pool. Where too few images were accepted, the last "
+    "picks are rejected ones that filled the query."
 )
 _NO_DATA = (
     "The runs' images are not in this machine's cache, and a report downloads nothing. Repeat one "
@@ -82,28 +84,30 @@ def featured_runs(results: Results) -> dict[Group, Run]:
 
 
 def draw_pictures(results: Results, runs: Mapping[Group, Run]) -> list[Gallery]:
-    dataset = cache.find_decoded(next(iter(runs.values())).settings[DIGEST])
+    first = next(iter(runs.values()))  # all have the same images and classes
+    dataset, num_known = cache.find_decoded(first.settings[DIGEST]), len(first.classes)
     sheets = [
         _contact_sheet(group, run, dataset, end)
         for group, run in runs.items()
         for end in (0, 1)
         if dataset
     ]
-    probes = {group: found for group, run in runs.items() if (found := _probes(run))}
-    rounds = sorted(set.intersection(*map(set, probes.values()))) if probes else []
+    probes: dict[int, dict[Group, Probe]] = collections.defaultdict(dict)
+    for group, run in runs.items():
+        for index in range(len(run.queries)):
+            with contextlib.suppress(OSError, EOFError, ValueError, TypeError, zipfile.BadZipFile):
+                probes[index][group] = load_probe(probe_path(run.folder, index))
+    most = max(map(len, probes.values()), default=0)
+    rounds = sorted(index for index in probes if len(probes[index]) == most)
     drawn = [rounds[i] for i in evenly_spaced(len(rounds), _ROUNDS_DRAWN)]
     # Several runs are compared at the middle round, and a lone run is followed through time.
-    mapped = drawn if len(probes) == 1 else drawn[len(drawn) // 2 :][:1]
     maps = [
-        _feature_map(group, index, probes[group][index], len(runs[group].classes))
-        for index in mapped
-        for group in probes
+        _feature_map(group, index, probe, num_known)
+        for index in (drawn if most == 1 else drawn[len(drawn) // 2 :][:1])
+        for group, probe in probes[index].items()
     ]
-    num_known, styles = len(next(iter(runs.values())).classes), line_styles(results)
-    mistakes = [
-        _mistakes({group: each[index] for group, each in probes.items()}, index, num_known, styles)
-        for index in drawn
-    ]
+    styles = line_styles(results)
+    mistakes = [_mistakes(probes[index], index, num_known, styles) for index in drawn]
     return [
         Gallery("Contact sheets", _SHEETS if sheets else _NO_DATA, sheets),
         Gallery("Where the picks lie", _MAPS if maps else _NO_PROBES, maps),
@@ -125,14 +129,6 @@ def sheet_rows(run: Run, dataset: Dataset, end: int) -> dict[int, np.ndarray]:
 
 def mistaken_entropies(probe: Probe, num_known: int) -> np.ndarray:
     return probe.entropy[(probe.labels < num_known) & (probe.predicted != probe.labels)]
-
-
-def _probes(run: Run) -> dict[int, Probe]:
-    found = {}
-    for index in range(len(run.queries)):
-        with contextlib.suppress(OSError, EOFError, ValueError, TypeError, zipfile.BadZipFile):
-            found[index] = load_probe(probe_path(run.folder, index))
-    return found
 
 
 def _contact_sheet(group: Group, run: Run, dataset: Dataset, end: int) -> Drawing:
@@ -175,17 +171,18 @@ def _feature_map(group: Group, index: int, probe: Probe, num_known: int) -> Draw
         perplexity=min(30, len(features) / 4), init="random", max_iter=400, random_state=0
     )
     with threadpool_limits(1):  # beside a running sweep, threads spend their time waiting
-        points = embedding.fit_transform(features)
-    labelled, picked = np.split(points, [len(probe.labelled_labels)])
+        x, y = embedding.fit_transform(features).T
+    labelled, picked = np.split(np.arange(len(features)), [len(probe.labelled_labels)])
     is_known = probe.labels[probe.sample] < num_known
+    known, unknown = picked[is_known], picked[~is_known]
     title = f"{group.method}: the picks of round {index}"
     names = ["labelled", "picked, known", "picked, unknown"][: 2 if is_known.all() else 3]
     figure, axes = frame(title, names, height=3.5, left=0.14, bottom=0.05)
     colours = np.take(_CLASS_COLOURS, probe.labelled_labels, mode="wrap")
     marks: list[Artist] = [
-        axes.scatter(*labelled.T, s=13, c=colours, linewidths=0),
-        axes.scatter(*picked[is_known].T, s=17, c=RED, ec="white", linewidths=0.4, zorder=3),
-        axes.scatter(*picked[~is_known].T, s=12, c=INK, marker="x", linewidths=0.7),
+        axes.scatter(x[labelled], y[labelled], 13, colours, linewidths=0),
+        axes.scatter(x[known], y[known], 17, RED, edgecolors="white", linewidths=0.4, zorder=3),
+        axes.scatter(x[unknown], y[unknown], 12, INK, marker="x", linewidths=0.7),
     ]
     axes.set_axis_off()
     add_legend(figure, dict(zip(names, marks, strict=False)))

@@ -1,8 +1,10 @@
 """Finds the runs under a folder: finished, unfinished, damaged, or only planned by a sweep."""
 
+import contextlib
 import dataclasses
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ import pydantic
 from samosa_jax.config import Config, flatten
 from samosa_jax.errors import SamosaError
 from samosa_jax.experiment.run_folder import Round, RunFolder
-from samosa_jax.strategies import STRATEGIES
+from samosa_jax.strategies import STRATEGIES, make_strategy
 
 DIGEST = "data.digest"  # stands among the settings, since other images make another task
 _PLAN_VERSION = 1
@@ -50,9 +52,7 @@ def find_runs(root: Path) -> tuple[list[Run], dict[Path, str]]:
     started: dict[Path, Run] = {}
     planned: dict[Path, Config] = {}
     problems: dict[Path, str] = {}
-    for name, subfolders, files in os.walk(root):
-        folder = Path(name)
-        subfolders[:] = sorted(each for each in subfolders if each != "checkpoints")
+    for folder, files in _walk(root):
         try:
             if "sweep.json" in files:
                 planned |= _read_plan(folder / "sweep.json")
@@ -84,6 +84,18 @@ def default_options(strategy: str) -> dict[str, Any]:
     return {f"strategy.{name}": field.default for name, field in fields.items()}
 
 
+def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Follows links, since runs are often gathered that way, but enters no folder twice."""
+    seen = set()
+    for name, subfolders, files in os.walk(root, followlinks=True):
+        if (real := Path(name).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(each for each in subfolders if each != "checkpoints")
+        yield Path(name), files
+
+
 def _all_settings(config: Config) -> dict[str, Any]:
     values = flatten(config.model_dump(mode="json"))
     if config.data.known_classes:
@@ -91,7 +103,10 @@ def _all_settings(config: Config) -> dict[str, Any]:
         values["data.known_classes"] = sorted(set(config.data.known_classes))
     if config.data.initial_count:
         values["data.initial_fraction"] = None
-    return {DIGEST: None} | default_options(config.strategy.name) | values
+    if config.strategy.name in STRATEGIES:
+        with contextlib.suppress(SamosaError):  # options that it refuses stay as they are
+            values |= flatten(make_strategy(config.strategy).model_dump(mode="json"), "strategy.")
+    return values | {DIGEST: None}
 
 
 def _deciding(settings: dict[str, Any]) -> dict[str, Any]:

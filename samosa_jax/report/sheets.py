@@ -36,9 +36,10 @@ def sheets(results: Results, root: Path) -> dict[str, tuple[list[str], list[list
 
 def _summary(results: Results) -> Rows:
     for task, groups in results.tasks.items():
-        last = max(run.config.query.rounds for group in groups.values() for run in group.runs)
+        reached = max(len(run.rounds) for group in groups.values() for run in group.runs)
+        rounds = sorted({*range(reached), results.latest_round(task)})
         papers = {method: published(group.settings) for method, group in groups.items()}
-        for measure, index in itertools.product(MEASURES, range(last + 1)):
+        for measure, index in itertools.product(MEASURES, rounds):
             found = {
                 name: estimate(each.at(measure, index).values()) for name, each in groups.items()
             }

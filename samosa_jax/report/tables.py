@@ -64,7 +64,7 @@ def accuracy_table(results: Results, index: int | None, measure: str = "accuracy
             row.append(cell._replace(strong=(task, method) in best))
         if rank := averages.get(method):
             notes = [f"{rank.count} of {most} tasks"] if rank.count < most else []
-            row.append(Cell(f"{rank.mean:.2f}", notes=notes))
+            row.append(Cell(f"{rank.mean:.2f}" if most > 1 else f"{rank.mean:g}", notes=notes))
         elif averages:
             row.append(_NOT_PLANNED)
         rows.append(row)
@@ -139,7 +139,9 @@ def to_latex(table: Table) -> str:
             text += rf" {{\scriptsize {latex(cell.spread)}}}"
         if not cell.notes:
             return text
-        lines = r" \\ ".join([text, *(rf"{{\scriptsize {latex(note)}}}" for note in cell.notes)])
+        lines = r" \\[-3pt] ".join(
+            [text, *(rf"{{\scriptsize {latex(note)}}}" for note in cell.notes)]
+        )
         return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{lines}\end{{tabular}}"
 
     lines = [
@@ -153,7 +155,7 @@ def to_latex(table: Table) -> str:
         r"\toprule",
         line(table.header),
         r"\midrule",
-        *map(line, table.rows),
+        " \\addlinespace[2pt]\n".join(map(line, table.rows)),
         r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table}",

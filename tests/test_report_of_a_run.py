@@ -1,0 +1,103 @@
+"""What a real run records for its report, and the pictures drawn from that."""
+
+import dataclasses
+import struct
+
+import numpy as np
+import pytest
+from helpers import quick
+from scipy import stats
+from tensorboardX.proto.event_pb2 import Event
+
+from samosa_jax import load_target
+from samosa_jax.data import load_dataset
+from samosa_jax.experiment.monitor import Monitors
+from samosa_jax.experiment.probes import load_probe, probe_path
+from samosa_jax.experiment.run_folder import Round
+from samosa_jax.experiment.tensorboard import TensorBoardMonitor
+from samosa_jax.experiment.timing import TimingMonitor, read_times
+from samosa_jax.report import run_and_report, write_report
+from samosa_jax.report.pictures import mistaken_entropies, sheet_rows
+from samosa_jax.report.runs import find_runs
+from samosa_jax.training.progress import Progress
+
+# Only round 0 is evaluated, so the run keeps the very target that saw the picks.
+CONFIG = quick(strategy__name="random", query__rounds=1, eval__rounds=(0,))
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    rounds = run_and_report(CONFIG, folder, Monitors(None, TensorBoardMonitor()))
+    return folder, rounds, (folder / "report.html").read_text("utf-8")
+
+
+def test_a_run_leaves_its_own_report(finished):
+    _, rounds, page = finished
+    assert f"{100 * rounds[0].accuracy:.2f}" in page
+    assert list(read_times(finished[0])[0]) == ["target"]
+
+
+def test_a_failing_report_does_not_fail_the_run(finished, monkeypatch, caplog):
+    folder, rounds, _ = finished
+    monkeypatch.setattr("samosa_jax.report.page.find_runs", lambda root: 1 / 0)
+    assert run_and_report(CONFIG, folder) == rounds
+    assert "its report could not be written (ZeroDivisionError" in caplog.text
+
+
+def test_the_probe_is_the_targets_view_of_the_picks(finished):
+    folder, rounds, _ = finished
+    train, picked = load_dataset("digits").train, rounds[0].picked
+    probabilities = load_target(folder).probabilities(train.images[picked])
+    labels, entropies = train.labels[picked], stats.entropy(probabilities, axis=1)
+    probe = load_probe(probe_path(folder, 0))
+    np.testing.assert_allclose(probe.entropy, entropies, atol=1e-4)
+    wrong = (labels < 5) & (probabilities.argmax(1) != labels)
+    assert 0 < wrong.sum() < len(picked)
+    np.testing.assert_allclose(mistaken_entropies(probe, 5), entropies[wrong], atol=1e-4)
+    assert len(probe.labelled_features) == rounds[0].known
+
+
+def test_contact_sheets_show_known_picks_from_each_end(finished):
+    [run], _ = find_runs(finished[0])
+    dataset = load_dataset("digits")
+    a, b, c, d, e = np.flatnonzero(dataset.train.labels < 5)[:5]
+    unknown = np.flatnonzero(dataset.train.labels >= 5)[0]
+    run = dataclasses.replace(run, queries=[np.array([e, unknown, a, c, b, d]), unknown[None]])
+    first, last = (
+        [list(each) for each in sheet_rows(run, dataset, end).values()] for end in (0, 1)
+    )
+    assert (first, last) == ([[e, a, c], []], [[d, b], []])
+
+
+def test_the_full_report_has_the_pictures(finished):
+    write_report(finished[0])
+    names = {each.stem for each in finished[0].glob("report-files/*.pdf")}
+    pictures = {"picks-first-random", "picks-last-random", "tsne-random-round-0", "entropy-round-0"}
+    assert pictures < names
+
+
+def test_tensorboard_gets_the_rounds_and_the_losses(finished):
+    folder, rounds, _ = finished
+    [path] = folder.glob("tensorboard/events.*")
+    data, scalars = path.read_bytes(), {}
+    while data:  # records of a length, its checksum, an event and its checksum
+        [size] = struct.unpack("<Q", data[:8])
+        event, data = Event.FromString(data[12 : 12 + size]), data[16 + size :]
+        scalars |= {(each.tag, event.step): each.simple_value for each in event.summary.value}
+    assert scalars["rounds/accuracy", 0] == pytest.approx(rounds[0].accuracy)
+    assert scalars["rounds/known", 1] == rounds[1].known
+    assert ("rounds/accuracy", 1) not in scalars
+    # Three epochs of two batches.
+    assert [step for tag, step in scalars if tag == "loss-target/round-000"] == [1, 2, 3, 4, 5, 6]
+
+
+def test_time_goes_to_the_task_at_work_and_adds_up_over_an_extension(tmp_path):
+    for _ in range(2):
+        monitor = TimingMonitor(iter([0, 100, 101, 103, 200, 204]).__next__)
+        monitor.run_started(None, tmp_path, [])
+        monitor.round_started(0, [])
+        for task in ("target", "target", "target", "scoring", "scoring"):
+            monitor.report(Progress(task, 0, 1))
+        monitor.round_finished(Round(0, 1, 0, None, None, [], None, None, 300.0))
+    assert read_times(tmp_path) == {0: {"target": 6, "scoring": 8}}
