@@ -107,7 +107,7 @@ class Results:
                 "train.recipe": _defaults()["train.recipe"]
             }
             for name, value in group.settings.items():
-                choice = plain(f"{name.removeprefix('strategy.')}={spelt(value)}")
+                choice = _choice(name, value)
                 if value != defaults.get(name, value) and choice not in group.method:
                     holders[choice].append(group.task if name == "train.recipe" else group.method)
         return [
@@ -165,12 +165,15 @@ def _method_name(settings: Settings, shown: set[str], everyone: Sequence[Setting
     options = [name for name in varying(namesakes) if name.startswith("strategy.")]
     defaults = _defaults() | RECIPES[settings["train.recipe"]]
     details = [
-        f"{name.removeprefix('strategy.')}={spelt(value)}"
-        for name, value in settings.items()
-        if name in options or name in shown
-        if value != defaults.get(name)
+        _choice(name, settings[name])
+        for name in (*options, *(name for name in settings if name in shown))
+        if settings.get(name) != defaults.get(name)
     ]
     return plain(f"{strategy} ({', '.join(details)})" if details else strategy)
+
+
+def _choice(name: str, value: Any) -> str:
+    return plain(f"{name.removeprefix('strategy.')}={spelt(value)}")
 
 
 def _task_names(tasks: list[Settings]) -> list[str]:
@@ -182,7 +185,7 @@ def _task_names(tasks: list[Settings]) -> list[str]:
         differing = varying(namesakes)
         chosen = [name for name in differing if name not in (DIGEST, "data.mean", "data.std")]
         details = [
-            f"images {str(task[name])[:8]}" if name == DIGEST else f"{name}={spelt(task[name])}"
+            f"images {str(task[name])[:8]}" if name == DIGEST else _choice(name, task[name])
             for name in chosen or [name for name in differing if name == DIGEST] or differing
             if task[name] is not None
         ]
