@@ -65,6 +65,11 @@ def test_a_rearranged_table_keeps_the_spreadsheets_row_numbers(saved):
     assert [e.where for e in read_answers(file)] == [f"labels.csv, row {n}" for n in (4, 6, 8)]
 
 
+def test_ids_survive_opening_in_the_wrong_encoding(saved):
+    garbled = as_csv([HEADER, *ROWS]).encode("utf-8-sig").decode("cp1252")
+    assert [entry.id for entry in read_answers(saved(garbled))] == [A, B, C]
+
+
 def test_a_users_own_table_goes_by_path(saved):
     assert said(saved("path, label\na/1.jpg, cat \n")) == [(None, "a/1.jpg", "cat")]
     assert said(saved("id,image,class\n1,a/1.jpg,cat\n")) == [(None, "a/1.jpg", "cat")]
