@@ -17,7 +17,7 @@ from samosa_jax.spreadsheet import unescaped
 Record = dict[str, Any]
 
 _BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
-_NOT_ANSWERS = {*_BOOKKEEPING, "agreement", "state", TASK_ID, "path", "suggestion", ""}
+_NOT_ANSWERS = {*_BOOKKEEPING, "agreement", TASK_ID, "path", "suggestion", ""}
 _EXPORT = "In Label Studio, choose Export, then JSON, JSON-MIN or CSV, and give that file."
 
 

@@ -108,7 +108,7 @@ def _refuse_text_without_header(names: list[str], body: list[Row]) -> None:
 
 def _name(cell: str) -> str:
     """A spreadsheet that was told the wrong encoding keeps our byte-order mark as three letters."""
-    return re.sub(r"[\s-]+", "_", cell.removeprefix("ï»¿").casefold())
+    return re.sub(r"[\s-]+", "_", cell.removeprefix("ï»¿").strip().casefold())
 
 
 def _split(row: list[str]) -> list[str]:
