@@ -9,7 +9,7 @@ PARTS = {
     "target": "Training the target",
     "selectors": "Training selectors",
     "scoring": "Scoring the pool",
-    "other": "Selection, evaluation and set-up",
+    "other": "Selection and the rest",
     "undivided": "Not broken down",
 }
 

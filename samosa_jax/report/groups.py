@@ -111,7 +111,10 @@ class Results:
                 if value != defaults.get(name, value) and choice not in group.method:
                     holders[choice].append(group.task if name == "train.recipe" else group.method)
         return [
-            f"{choice} for {', '.join(dict.fromkeys(each))}" for choice, each in holders.items()
+            f"{choice} for {', '.join(dict.fromkeys(names))}"
+            if len(names) < len(self.groups)
+            else choice
+            for choice, names in holders.items()
         ]
 
     def random_twin(self, group: Group) -> Group | None:

@@ -52,7 +52,7 @@ def outstanding_table(results: Results, root: Path) -> Table | None:
         if run.state != "finished"
     ]
     header = list(map(Cell, ("Folder", "Task", "Strategy", "Seed", "State")))
-    return Table("A missing run has not finished a round.", header, rows) if rows else None
+    return Table("A run is missing until it finishes a round.", header, rows) if rows else None
 
 
 def settings_table(results: Results) -> Table:
