@@ -1,7 +1,7 @@
 """The ResNet-18 that both papers use: a 3x3 stem and no max-pool, at any width."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -44,6 +44,8 @@ class ResNet18(nn.Module):
     input_size: int | None = None  # images are resized to this side, on the device
     frozen_stages: int = 0  # no gradient reaches these, or the stem before them
     extension: nn.Module | None = None  # (Outputs, each stage's pooled features) to Outputs
+
+    input_shape: ClassVar[tuple[int, ...]] = (32, 32, 3)  # any side gives the same weights
 
     def frozen_modules(self) -> tuple[str, ...]:
         blocks = [f"block{stage}_{i}" for stage in range(self.frozen_stages) for i in range(2)]

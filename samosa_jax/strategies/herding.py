@@ -1,0 +1,69 @@
+"""Herding: picks that stand for many doubtful images, spread over the classes.
+
+The most doubtful images are alike, and many are oddities. So each pick is the one that is nearest
+to the most doubt that no labelled image or earlier pick is near. With equal doubt everywhere, this
+is MaxHerding (Bae et al., 2024).
+"""
+
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+from pydantic import PositiveFloat, PositiveInt
+
+from samosa_jax.models import Outputs
+from samosa_jax.strategies.base import Arrays, History, Selection, Strategy, top
+from samosa_jax.strategies.tools.distances import nearest_squared_distance, squared_norms, unit
+from samosa_jax.strategies.uncertainty import least_margin
+from samosa_jax.training.networks import Network, Readout
+
+CLASSIFIER = Network("classifier", open_set=True)
+
+
+def cover(points: np.ndarray, covered: np.ndarray, weights: np.ndarray, budget: int) -> Selection:
+    """Greedily raises the weighted sum of each point's likeness to its nearest pick.
+
+    Likeness is exp(cosine - 1), and `covered` count as picks. Gains only fall, so a point's gain
+    is brought up to date only when it leads.
+    """
+    points = unit(points)
+    likeness, reached = np.exp(points @ points.T - 1), np.zeros(len(points), points.dtype)
+    if len(covered):
+        distances = nearest_squared_distance((points,), squared_norms(points), (unit(covered),))
+        reached = np.exp(-distances / 2)
+    weights = weights.astype(points.dtype)
+    gains, picks, scores = np.full(len(points), np.inf), list[int](), []
+    while len(picks) < budget:
+        best = int(gains.argmax())
+        gains[best] = np.maximum(likeness[best] - reached, 0) @ weights
+        if gains.argmax() == best:
+            picks.append(best)
+            scores.append(gains[best])
+            gains[best], reached = -1, np.maximum(reached, likeness[best])
+    return Selection(np.array(picks), np.array(scores))
+
+
+class Herding(Strategy):
+    temperature: PositiveFloat = 2.5  # widens the band of doubt
+    shortlist: PositiveInt = 2000  # of the most doubtful images; at least twice the budget
+
+    reads_labelled = True
+
+    def readouts(self) -> Mapping[str, Readout]:
+        return {"classifier": Readout(CLASSIFIER)}
+
+    def summarize(self, outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
+        logits, features, _ = outputs["classifier"]
+        doubt = least_margin(jax.nn.softmax(logits / self.temperature))
+        return {"doubt": doubt, "class": logits[:-1].argmax(), "features": features}
+
+    def select(
+        self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
+    ) -> Selection:
+        short, doubt, _ = top(outputs["doubt"], max(self.shortlist, 2 * budget))
+        classes = outputs["class"][short]
+        # Halfway to equal shares, so that a class with few doubtful images still gets picks.
+        weights = doubt / np.sqrt(np.bincount(classes, doubt)[classes] + 1e-12)
+        features = outputs["features"][short]
+        picks, scores, _ = cover(features, history.outputs["features"], weights, budget)
+        return Selection(short[picks], scores)
