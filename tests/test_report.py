@@ -204,6 +204,14 @@ def test_a_recipe_and_the_precision_used_make_rows(tmp_path):
     assert results_in(tmp_path).methods[1] == "samosa (train.precision=bfloat16)"
 
 
+def test_a_value_that_most_rows_share_moves_to_the_caption(tmp_path):
+    for name, epochs in [("entropy", 30), ("random", 30), ("random", 60)]:
+        write_run(tmp_path / f"{name}{epochs}", settings(name, train__epochs=epochs), [10])
+    results = results_in(tmp_path)
+    assert results.methods == ["entropy", "random", "random (train.epochs=60)"]
+    assert "With train.epochs=30 for entropy, random." in accuracy_table(results, None).caption
+
+
 def test_runs_are_found_through_links_but_not_twice(tmp_path):
     write_run(tmp_path / "elsewhere", settings(), [10])
     (tmp_path / "root").mkdir()

@@ -85,6 +85,7 @@ class Group:
 class Results:
     tasks: dict[str, dict[str, Group]]  # by task, then by method
     methods: list[str]
+    by_row: frozenset[str]  # the settings that vary within a task, but for the strategies' own
 
     @property
     def groups(self) -> list[Group]:
@@ -100,22 +101,19 @@ class Results:
         return max((i for group in groups for i in group.percents["accuracy"]), default=planned)
 
     def unnamed_choices(self) -> list[str]:
-        """The options and the recipe that are neither defaults nor in a row's name."""
+        """The options, recipe and settings by row that are neither defaults nor in a row's name."""
         holders = collections.defaultdict(list)
         for group in self.groups:
-            defaults = default_options(group.strategy) | {
-                "train.recipe": _defaults()["train.recipe"]
-            }
+            usual = _defaults() | _recipe(group.settings)
+            defaults = {name: usual[name] for name in (*self.by_row, "train.recipe")}
+            defaults |= default_options(group.strategy)
             for name, value in group.settings.items():
                 choice = _choice(name, value)
                 if value != defaults.get(name, value) and choice not in group.method:
-                    holders[choice].append(group.task if name == "train.recipe" else group.method)
-        return [
-            f"{choice} for {', '.join(dict.fromkeys(names))}"
-            if len(names) < len(self.groups)
-            else choice
-            for choice, names in holders.items()
-        ]
+                    by_task = name == "train.recipe"
+                    holders[choice].append(group.task if by_task else group.method)
+        whose = {choice: ", ".join(dict.fromkeys(names)) for choice, names in holders.items()}
+        return [c if len(holders[c]) == len(self.groups) else f"{c} for {whose[c]}" for c in whose]
 
     def random_twin(self, group: Group) -> Group | None:
         """Random picks under all of the group's other settings."""
@@ -132,21 +130,24 @@ def group_runs(runs: Sequence[Run]) -> Results:
         part = {name: value for name, value in run.settings.items() if name.startswith(_TASK)}
         by_task[_key(part)].setdefault(_key(run.settings), []).append(run)
     columns = [[alike[0].settings for alike in groups.values()] for groups in by_task.values()]
-    shown = {
+    by_row = frozenset(
         name
         for column in columns
         for name in varying(_without(settings, "strategy.") for settings in column)
-    }
+    )
     task_names = _task_names([json.loads(key) for key in by_task])
     everyone = [settings for column in columns for settings in column]
+    usual = {name: _usual(name, everyone) for name in by_row}
     tasks: dict[str, dict[str, Group]] = {}
     for task, groups in zip(task_names, by_task.values(), strict=True):
-        names = [_method_name(alike[0].settings, shown, everyone) for alike in groups.values()]
+        names = [_method_name(alike[0].settings, usual, everyone) for alike in groups.values()]
         tasks[task] = {
             name: Group(task, name, alike)
             for name, alike in zip(_numbered(names), groups.values(), strict=True)
         }
-    return Results(tasks, list(dict.fromkeys(name for each in tasks.values() for name in each)))
+    return Results(
+        tasks, list(dict.fromkeys(name for each in tasks.values() for name in each)), by_row
+    )
 
 
 def varying(settings: Iterable[Settings]) -> list[str]:
@@ -161,16 +162,27 @@ def spelt(value: Any) -> str:
     return f"({','.join(map(spelt, value))})" if isinstance(value, list | tuple) else str(value)
 
 
-def _method_name(settings: Settings, shown: set[str], everyone: Sequence[Settings]) -> str:
-    """With the options that tell it from its namesakes, and the `shown` that are not defaults."""
+def _usual(name: str, everyone: Sequence[Settings]) -> Any:
+    """The value that goes without saying: that of most rows, or else the default."""
+    values = [each[name] for each in everyone if name not in _recipe(each)]
+    common = (value for value in values if 2 * values.count(value) > len(values))
+    return _defaults()[name] if name == "train.recipe" else next(common, _defaults()[name])
+
+
+def _recipe(settings: Settings) -> dict[str, Any]:
+    return RECIPES[settings["train.recipe"]]
+
+
+def _method_name(settings: Settings, usual: Settings, everyone: Sequence[Settings]) -> str:
+    """With the options that tell it from its namesakes, and where it departs from `usual`."""
     strategy = settings["strategy.name"]
     namesakes = [each for each in everyone if each["strategy.name"] == strategy]
     options = [name for name in varying(namesakes) if name.startswith("strategy.")]
-    defaults = _defaults() | RECIPES[settings["train.recipe"]]
+    unsaid = {**usual, **_recipe(settings)}
     details = [
         _choice(name, settings[name])
-        for name in (*options, *(name for name in settings if name in shown))
-        if settings.get(name) != defaults.get(name)
+        for name in (*options, *(name for name in settings if name in usual))
+        if settings.get(name) != unsaid.get(name)
     ]
     return plain(f"{strategy} ({', '.join(details)})" if details else strategy)
 

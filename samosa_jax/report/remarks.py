@@ -70,7 +70,7 @@ def settings_table(results: Results) -> Table:
         for name in columns[0][0]
         if not name.startswith("strategy.")
     ]
-    caption = "Where a row's name leaves out a setting that goes by row, it has the default."
+    caption = "A setting by row is in the row's name, in the first table's caption, or the default."
     return Table(caption, [Cell("Setting"), *map(Cell, results.tasks)], rows)
 
 

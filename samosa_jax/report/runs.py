@@ -36,7 +36,7 @@ class Run:
     settings: dict[str, Any]  # those that decide its results, but for the seed
     classes: tuple[str, ...] = ()
     rounds: list[Round] = dataclasses.field(default_factory=list)
-    # The rounds' picks are moved here: millions of them in lists slow the garbage collector.
+    # The rounds' picks are moved here: a large sweep's millions would take five times the memory.
     queries: list[np.ndarray] = dataclasses.field(default_factory=list)
     damaged: bool = False
 
