@@ -68,6 +68,8 @@ class Adversary(nn.Module):
     dtype: str = "float32"
     task: nn.Module | None = None  # a network with a loss module
 
+    input_shape = (32, 32, 3)
+
     def setup(self) -> None:
         self.autoencoder = Autoencoder(self.channels, self.dtype)
         self.discriminator = Discriminator()
