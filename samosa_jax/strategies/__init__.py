@@ -15,6 +15,7 @@ from samosa_jax.strategies.coreset import Coreset
 from samosa_jax.strategies.cssal import Cssal
 from samosa_jax.strategies.eaoa import Eaoa
 from samosa_jax.strategies.eoal import Eoal
+from samosa_jax.strategies.herding import Herding
 from samosa_jax.strategies.learning_loss import LearningLoss
 from samosa_jax.strategies.lfosa import Lfosa
 from samosa_jax.strategies.mqnet import Mqnet
@@ -47,6 +48,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "ta_vaal": TaVaal,
     "bual": Bual,
     "eaoa": Eaoa,
+    "herding": Herding,
 }
 
 

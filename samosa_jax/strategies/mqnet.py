@@ -32,6 +32,8 @@ from samosa_jax.training.timetable import Examples, Timetable
 class MetaNet(nn.Module):
     """A score that rises with both of its two inputs, because no weight can be negative."""
 
+    input_shape = (3,)
+
     @nn.compact
     def __call__(self, x: jax.Array, mode: TrainMode | None = None) -> Outputs:
         def layer(x: jax.Array, name: str, size: int) -> jax.Array:
@@ -45,8 +47,6 @@ class MetaNet(nn.Module):
 @dataclasses.dataclass(frozen=True)
 class MetaLearner(Learner):
     """Its inputs are rows of informativeness, purity, and the target to rank by."""
-
-    input_shape = (3,)
 
     def objective(self, outputs: Outputs, batch: Batch, mode: TrainMode) -> jax.Array:
         return ranking_loss(outputs.logits[:, 0], batch.images[:, 2], mode)

@@ -52,7 +52,7 @@ class Learner:
     smallest piece that differs: `objective`, `loss`, `rate`, `optimizer`, or all of `step`.
     """
 
-    model: Any  # a Flax module from (images, TrainMode | None) to Outputs
+    model: Any  # a Flax module from (images, TrainMode | None) to Outputs, with an `input_shape`
     augmentation: AugmentConfig
     momentum: float = 0.9
     nesterov: bool = False
@@ -61,7 +61,6 @@ class Learner:
     frozen: tuple[str, ...] = ()  # top-level modules whose weights stay as they are
     label_smoothing: float = 0.0
 
-    input_shape: ClassVar[tuple[int, ...]] = (32, 32, 3)  # any that the model accepts
     refreshes: ClassVar[bool] = False
 
     def become(self, kind: type[AnyLearner], **changes: Any) -> AnyLearner:
@@ -69,7 +68,7 @@ class Learner:
         return kind(**vars(self) | changes)
 
     def init(self, key: jax.Array) -> TrainState:
-        return self.start_from(_initial_variables(self.model, self.input_shape, key))
+        return self.start_from(_initial_variables(self.model, key))
 
     def start_from(self, variables: Variables) -> TrainState:
         return TrainState(variables, self.optimizer().init(variables["params"]))
@@ -150,6 +149,6 @@ def cross_entropy(logits: jax.Array, labels: jax.Array, smoothing: float = 0.0) 
     return (1 - smoothing) * plain - smoothing * jax.nn.log_softmax(logits).mean(-1)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _initial_variables(model: Any, shape: tuple[int, ...], key: jax.Array) -> Variables:
-    return dict(model.init(key, jnp.zeros((1, *shape))))
+@functools.partial(jax.jit, static_argnums=0)
+def _initial_variables(model: Any, key: jax.Array) -> Variables:
+    return dict(model.init(key, jnp.zeros((1, *model.input_shape))))
