@@ -16,5 +16,6 @@ def get_config() -> ConfigDict:
     config.query.update(rounds=2, budget=400, candidates=4000)
     config.model.width = 8
     config.augment.shift = 2
-    config.train.batch_size = 64
+    # The paper's rate for each image. A network this narrow fits only once that is lowered.
+    config.train.update(batch_size=64, learning_rate=0.05, decay=0.3)
     return config

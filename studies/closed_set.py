@@ -7,6 +7,7 @@ def get_sweep() -> list[dict]:
     arms = [
         {"strategy.name": "random"},
         {"strategy.name": "random", "train.epochs": 400},  # is the baseline trained long enough?
+        {"strategy.name": "random", "train.learning_rate": 0.1, "train.decay": 1},  # the paper's
         *vary("strategy.name", ["entropy", "st_conal"]),
     ]
     protocol = {"config": "st_conal_cifar10_small", "eval.rounds": (2,)}

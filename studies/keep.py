@@ -1,0 +1,51 @@
+"""Copies finished runs' small files, and measures how well each target fits its training set.
+
+python -m studies.keep runs/open_set studies/results/open_set
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from samosa_jax import load_target
+from samosa_jax.data import load_dataset
+from samosa_jax.data.open_set import known_classes
+from samosa_jax.experiment.oracle import Oracle
+from samosa_jax.report.runs import Run, find_runs
+from samosa_jax.seeds import Seed
+
+
+def training_accuracy(run: Run) -> float:
+    """Of the last target, on its labelled knowns as they are."""
+    data = run.config.data
+    dataset = load_dataset(data.name, data.dir, data.image_size)
+    known = known_classes(dataset.classes, data)
+    oracle = Oracle(dataset.train.labels, known, data, Seed(str(run.config.seed)))
+    history = oracle.initial
+    for picked in run.queries:
+        history = oracle.answer(history, picked)
+    images = dataset.train.images[history.rows[history.is_known]]
+    predicted = load_target(run.folder).probabilities(images).argmax(1)
+    return float(np.mean(predicted == history.labels[history.is_known]))
+
+
+def keep(source: Path, destination: Path) -> None:
+    runs, _ = find_runs(source)
+    for run in runs:
+        folder = destination / run.folder.name
+        if run.state != "finished" or folder.exists():
+            continue
+        fit = {"training_accuracy": training_accuracy(run)}
+        description = json.loads((run.folder / "config.json").read_text())
+        description["data"]["dir"] = None  # of no use on another machine
+        folder.mkdir(parents=True)
+        shutil.copy(run.folder / "rounds.jsonl", folder)
+        for name, values in (("config.json", description), ("fit.json", fit)):
+            (folder / name).write_text(json.dumps(values) + "\n")
+
+
+if __name__ == "__main__":
+    keep(*map(Path, sys.argv[1:]))
