@@ -1,15 +1,9 @@
 """Deep active learning on images, for pools in which many images are irrelevant."""
 
-from samosa_jax.config import Config
-from samosa_jax.config_files import default_config, load_config, read_config
-from samosa_jax.errors import SamosaError
-from samosa_jax.experiment import Classifier, ConsoleMonitor, Round, load_target, run_experiment
-from samosa_jax.models import Outputs, ResNet18
-from samosa_jax.strategies import History, Selection, Strategy, TopScore, top
-from samosa_jax.strategies.samosa import samis_p
-from samosa_jax.strategies.st_conal import self_ensemble_kl
-from samosa_jax.training.networks import TARGET, Network, Readout
-from samosa_jax.training.sam import sam
+# ruff: noqa: F405
+
+import pkgutil
+from typing import TYPE_CHECKING
 
 __all__ = [
     "TARGET",
@@ -19,6 +13,7 @@ __all__ = [
     "History",
     "Network",
     "Outputs",
+    "Project",
     "Readout",
     "ResNet18",
     "Round",
@@ -28,6 +23,7 @@ __all__ = [
     "TopScore",
     "default_config",
     "load_config",
+    "load_model",
     "load_target",
     "read_config",
     "run_experiment",
@@ -35,4 +31,18 @@ __all__ = [
     "samis_p",
     "self_ensemble_kl",
     "top",
+    "write_report",
 ]
+
+if TYPE_CHECKING:
+    from samosa_jax.exports import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """Imports on first use, so that a command that needs no JAX does not wait for it."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return pkgutil.resolve_name(f"{__name__}.exports:{name}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -4,7 +4,7 @@ import sys
 CHECK = """
 import os, sys, jax
 before = dict(jax.config.values), dict(os.environ)
-import samosa_jax.cli
+from samosa_jax import *
 assert before == (dict(jax.config.values), dict(os.environ))
 assert not jax._src.xla_bridge.backends_are_initialized()
 assert not {"torch", "tensorflow", "sklearn", "orbax.checkpoint"} & set(sys.modules)

@@ -17,5 +17,8 @@ def reading(file: str | Path, remedy: str = RESTORE) -> Iterator[None]:
     except SamosaError:
         raise
     except Exception as error:
-        reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise SamosaError(f"Cannot read {file}: {reason.rstrip('.')}.\n{remedy}") from error
+        raise SamosaError(f"Cannot read {file}: {reason_for(error)}.\n{remedy}") from error
+
+
+def reason_for(error: BaseException) -> str:
+    return (getattr(error, "strerror", None) or str(error) or type(error).__name__).strip(". \n")

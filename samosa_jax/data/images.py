@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from samosa_jax.data.damage import reading
+from samosa_jax.data.damage import reading, reason_for
+from samosa_jax.errors import SamosaError
 
 
 class Packed(NamedTuple):
@@ -43,6 +44,11 @@ def read_picture(file: ImageFile, side: int) -> Image.Image:
     picture = _decode(file, side)
     picture.thumbnail((side, side))
     return picture
+
+
+def why_unreadable(error: SamosaError) -> str:
+    """The cause alone, of an error from this module."""
+    return reason_for(error.__cause__ or error)
 
 
 def shorter_side(file: ImageFile) -> int:

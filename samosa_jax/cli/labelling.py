@@ -1,0 +1,215 @@
+"""The commands of a labelling project."""
+
+import argparse
+import itertools
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from shlex import quote
+from typing import NoReturn
+
+from PIL import Image
+
+from samosa_jax.cli import COMMANDS
+from samosa_jax.errors import SamosaError
+from samosa_jax.labelling.folder import UNUSABLE
+from samosa_jax.labelling.handout import layout
+from samosa_jax.labelling.project import Project
+from samosa_jax.labelling.status import Share, Status
+from samosa_jax.labelling.vocabulary import IRRELEVANT, MODEL_FILE
+from samosa_jax.spreadsheet import printable
+
+_MOST_LISTED = 10
+
+
+def init(arguments: list[str]) -> None:
+    parser = _Parser("init")
+    parser.add_argument("--images", required=True, metavar="DIR", help="is only ever read")
+    parser.add_argument("--classes", default="", metavar="cat,dog", help="what you look for")
+    parser.add_argument("--examples", metavar="DIR", help="a folder of examples for each class")
+    parser.add_argument("--encoder", help="a DINOv2's folder or name (facebook/dinov2-small)")
+    parser.add_argument("--image-size", type=int, metavar="N", help="112; with --network, 64")
+    parser.add_argument(
+        "--network",
+        nargs="?",
+        const="",
+        metavar="CONFIG",
+        help="trains ResNets on the pixels, by the SAMOSA paper's settings or a config file's",
+    )
+    given = parser.parse_args(arguments)
+    network = None
+    if given.network is not None:
+        from samosa_jax import Config, load_config
+
+        network = load_config(given.network) if given.network else Config()
+    project = Project.init(
+        given.project,
+        given.images,
+        given.classes,
+        given.examples,
+        encoder=given.encoder,
+        image_size=given.image_size,
+        network=network,
+    )
+    _print_counts(project.status(), given.project)
+    print(f"\nNext: samosa next {quote(given.project)}")
+
+
+def next(arguments: list[str]) -> None:
+    parser = _Parser("next")
+    parser.add_argument("--budget", type=int, default=100, metavar="N", help="picks (100)")
+    parser.add_argument("--strategy", metavar="NAME", help="herding; with --network, samosa")
+    parser.add_argument("--seed", type=int, default=1, metavar="N")
+    parser.add_argument(
+        "--audit", type=int, default=0, metavar="N", help="adds random images, to judge accuracy"
+    )
+    given = parser.parse_args(arguments)
+    query = Project(given.project).next(given.budget, given.strategy, given.seed, given.audit)
+    folder = Path(given.project, "queries", query.folder.name)
+    _print_unusable(query.unusable, given.project)
+    audit = f", of which the first {query.audit:,} are the audit" if query.audit else ""
+    print(f"{len(query.picks):,} images to label{audit}. Look at {folder / layout.SHEET}, and")
+    print(f"  fill in {layout.TABLE}, or")
+    print(f"  drag the copies in {layout.SORTING}/ into the class folders, or")
+    print(f"  open {layout.LABEL_STUDIO}/ in Label Studio.")
+    if query.pending:
+        print(f"{query.pending:,} images of earlier queries still wait for an answer.")
+    print(f"\nNext: samosa label {quote(given.project)} {quote(str(folder))}")
+
+
+def label(arguments: list[str]) -> None:
+    parser = _Parser("label")
+    parser.add_argument("answers", nargs="?", help="a query's folder, or one of the above")
+    parser.add_argument("--add-class", action="append", default=[], metavar="NAME")
+    given = parser.parse_intermixed_args(arguments)
+    if not given.answers and not given.add_class:
+        parser.error("name the answers, or a class to add")
+    done = Project(given.project).label(given.answers, given.add_class)
+    _print_unusable(done.unusable)
+    for name in done.classes:
+        print(f"Added the class {name}. Correct any of its images that you have called irrelevant.")
+    if given.answers:
+        counts = ", ".join(f"{count:,} {name}" for name, count in done.new.items())
+        print(f"{sum(done.new.values()):,} new answers{': ' * bool(counts)}{counts}.")
+        if not (done.new or done.corrected or done.unchanged or done.outdated):
+            print("Nothing in it is answered. Was the table saved?")
+    if done.corrected:
+        print(f"{len(done.corrected):,} corrected:")
+        _print_some([f"{path}: {old} is now {new}" for path, old, new in done.corrected])
+    for count, what in [
+        (done.unchanged, "were known already"),
+        (
+            done.outdated,
+            "were imported before and have been corrected since; the corrections stand",
+        ),
+        (done.examples, "are not in the images folder, and were copied into the project"),
+    ]:
+        if count:
+            print(f"{count:,} {what}.")
+
+
+def undo(arguments: list[str]) -> None:
+    source = Project(_Parser("undo").parse_args(arguments).project).undo()
+    print(f"Took back the import of {source}.")
+
+
+def relocate(arguments: list[str]) -> None:
+    parser = _Parser("relocate")
+    parser.add_argument("--images", required=True, metavar="DIR")
+    given = parser.parse_args(arguments)
+    found, before = Project(given.project).relocate(given.images)
+    print(f"Found {found:,} of the project's {before:,} images in {given.images}.")
+
+
+def status(arguments: list[str]) -> None:
+    project = _Parser("status").parse_args(arguments).project
+    found = Project(project).status()
+    _print_counts(found, project)
+    if found.queries:
+        print(f"\n{'query':>7}{'asked':>7}{'unanswered':>12}{'hit rate':>10}  strategy")
+    for number, strategy, asked, unanswered, (hits, total) in found.queries:
+        rate = f"{hits / total:.0%}" if total else "-"
+        print(f"{number:>7}{asked:>7}{unanswered:>12}{rate:>10}  {strategy}")
+    print()
+    if found.estimate:
+        print(f"On {found.audit.part:,} of {found.audit.total:,} audit images, with 95% intervals:")
+        accuracy, recall, precision = map(_percent, found.estimate)
+        print(f"  accuracy                            {accuracy}")
+        print(f"  relevant images found and named     {recall}")
+        print(f"  right, of those given a class       {precision}")
+    elif found.audit.total:
+        print("No accuracy estimate yet: it needs an example, and answers to the audit images.")
+    else:
+        print("No accuracy estimate: it needs randomly drawn images. Get some with")
+        print(f"  samosa next {quote(project)} --audit=200")
+    print(f"\n{found.advice}")
+
+
+def predict(arguments: list[str]) -> None:
+    from samosa_jax.labelling.model import check_replaceable, load_model
+
+    parser = _Parser("predict", "a project's folder, or an exported model's")
+    parser.add_argument("images", help="the folder to label")
+    parser.add_argument("--out", default="predictions.csv", metavar="FILE")
+    given = parser.parse_args(arguments)
+    source, out = Path(given.project).expanduser(), Path(given.out).expanduser()
+    check_replaceable(out)
+    labeller = load_model(source) if (source / MODEL_FILE).exists() else Project(source)
+    predictions = labeller.predict(given.images)
+    predictions.save(out)
+    _print_unusable(predictions.unusable)
+    relevant = sum(row.label != IRRELEVANT for row in predictions.rows)
+    print(f"Labelled {len(predictions.rows):,} images, {relevant:,} with a class, in {out}.")
+
+
+def export(arguments: list[str]) -> None:
+    parser = _Parser("export")
+    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    given = parser.parse_args(arguments)
+    Project(given.project).export(given.out)
+    print(f"Exported. Use it with: samosa predict {quote(given.out)} DIR")
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, project: str = "the project's folder") -> None:
+        super().__init__(f"samosa {command}", description=COMMANDS[command][1], allow_abbrev=False)
+        self.add_argument("project", help=project)
+        # Pillow warns of photos that it goes on to read. Those that it refuses are listed.
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+
+    def error(self, message: str) -> NoReturn:
+        raise SamosaError(f"{message}\n{self.format_usage().strip()}")
+
+
+def _print_counts(found: Status, project: str) -> None:
+    _print_unusable(found.unusable, project)
+    print(f"{found.images:,} images, of which {found.pool:,} have not been asked about.\n")
+    for name, count in found.counts.items():
+        print(f"{count:>7,}  {name}")
+
+
+def _print_unusable(reasons: Mapping[str, str], project: str | None = None) -> None:
+    """All of them, unless `project` keeps the list."""
+    if reasons:
+        listed = f", as {Path(project, UNUSABLE)} lists" if project else ""
+        print(f"Left out {len(reasons):,} that cannot be read{listed}:")
+        _print_some(
+            [f"{path}: {why}" for path, why in reasons.items()], _MOST_LISTED if project else None
+        )
+        print()
+
+
+def _print_some(lines: list[str], most: int | None = _MOST_LISTED) -> None:
+    for line in itertools.islice(lines, most):
+        print(f"  {printable(line)}")
+    if most and len(lines) > most:
+        print(f"  and {len(lines) - most:,} more")
+
+
+def _percent(share: Share) -> str:
+    if not share.total:
+        return "none in the audit"
+    low, high = share.interval
+    return (
+        f"{share.part / share.total:.0%} ({low:.0%} to {high:.0%}), {share.part} of {share.total}"
+    )

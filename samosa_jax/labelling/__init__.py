@@ -1,0 +1,1 @@
+"""The loop with a person, and the project folder."""

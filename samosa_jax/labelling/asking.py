@@ -1,0 +1,67 @@
+"""Makes a project's next query."""
+
+import dataclasses
+from pathlib import Path
+
+import safetensors.numpy
+
+from samosa_jax.config import StrategyConfig
+from samosa_jax.errors import SamosaError
+from samosa_jax.files import building_folder
+from samosa_jax.labelling.folder import ProjectFolder
+from samosa_jax.labelling.handout import write_handout
+from samosa_jax.labelling.ledger import Asked
+from samosa_jax.labelling.picking import check_usable
+from samosa_jax.labelling.survey import Survey
+from samosa_jax.labelling.vocabulary import Pick
+from samosa_jax.seeds import Seed
+from samosa_jax.strategies import make_strategy
+
+MOST_PICKS = 5000
+
+
+@dataclasses.dataclass(frozen=True)
+class Handout:
+    folder: Path
+    picks: list[Pick]  # the audit images first
+    audit: int
+    pending: int  # unanswered images of earlier queries
+    unusable: dict[str, str]  # the reason, by path
+
+
+def ask(folder: ProjectFolder, budget: int, name: str | None, seed: int, audit: int) -> Handout:
+    if min(budget, audit) < 0 or not 1 <= budget + audit <= MOST_PICKS:
+        raise SamosaError(
+            f"A query holds 1 to {MOST_PICKS:,} images, but the budget is {budget} "
+            f"and the audit {audit}."
+        )
+    ledger, on_features = folder.ledger, not folder.settings["network"]
+    name = name or ("herding" if on_features else "samosa")
+    strategy = make_strategy(StrategyConfig(name=name))
+    check_usable(strategy, name, len(ledger.classes()), on_features)
+    folder.require_images()
+    survey, number = Survey(folder), folder.next_query_number()
+    if not survey.pool:
+        raise SamosaError(
+            f"Every readable image in {folder.images} has been asked about. Add more to go on."
+        )
+
+    # Drawn first, or the audit would lack the hard images that the strategy takes.
+    query_seed = Seed(str(seed)) / number
+    drawn = (query_seed / "audit").rng().permutation(len(survey.pool))[:audit]
+    audited = [survey.pool[index] for index in drawn]
+    learning, stored = survey.learning(audited), ledger.strategy_state(name)
+    state = safetensors.numpy.load(stored) if stored else None
+    chosen, next_state = learning.pick(strategy, set(survey.pool), budget, query_seed, state)
+
+    # A suggestion would sway an audit's answer towards the classifier that it is to judge.
+    suggested = survey.predict(learning, chosen) if learning.has_examples else [""] * len(chosen)
+    suggestions = dict.fromkeys(audited, "") | dict(zip(chosen, suggested, strict=True))
+    picks = [Pick(id, survey.paths[id], label) for id, label in suggestions.items()]
+    with building_folder(folder.query(number)) as draft:
+        write_handout(draft, picks, folder.images, ledger.classes(), folder.query(number))
+    asked = [Asked(id, path, number, i < len(audited)) for i, (id, path, _) in enumerate(picks)]
+    saved = safetensors.numpy.save(dict(next_state)) if next_state else None
+    ledger.add_query(number, name, seed, saved, asked)
+    pending = sum(each.id not in survey.labels for each in survey.asked)
+    return Handout(folder.query(number), picks, len(audited), pending, survey.unusable)

@@ -1,0 +1,53 @@
+"""Class names: which are allowed, and which one a person's label means."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from samosa_jax.data.listing import is_hidden
+from samosa_jax.errors import SamosaError
+from samosa_jax.labelling.vocabulary import IRRELEVANT, SKIP
+
+MOST_CLASSES = 1000
+_UNFIT_FOR_A_FOLDER = re.compile(r'[\x00-\x1f<>:"/\\|?*]|\.$|^$')
+
+
+def fold(text: str) -> str:
+    """Sets aside letter case, spacing, the encoding of accents and a spreadsheet's apostrophe."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\u2019", "'").casefold().split())
+
+
+def new_classes(names: Sequence[str], existing: Sequence[str] = ()) -> tuple[str, ...]:
+    """Those of `names` that are not classes yet, checked."""
+    new: dict[str, str] = {}
+    for name in map(str.strip, names):
+        if fold(name) in (IRRELEVANT, SKIP):
+            raise SamosaError(f"{name!r} is an answer in every project, and cannot be a class.")
+        if _UNFIT_FOR_A_FOLDER.search(name) or is_hidden(name) or len(name.encode()) > 100:
+            raise SamosaError(
+                f"{name!r} cannot be a class, because each class is also a folder. Use 1 to 100 "
+                'bytes, with no dot at either end and none of < > : " / \\ | ? *'
+            )
+        new.setdefault(fold(name), name)
+    for name in existing:
+        new.pop(fold(name), None)
+    if len(existing) + len(new) > MOST_CLASSES:
+        raise SamosaError(f"A project can have at most {MOST_CLASSES:,} classes.")
+    return tuple(new.values())
+
+
+class Labels:
+    """The answers that a project accepts."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._names = {fold(name): name for name in (*classes, IRRELEVANT, SKIP)}
+
+    def meant_by(self, label: str) -> str:
+        if name := self._names.get(fold(label)):
+            return name
+        [nearest] = difflib.get_close_matches(fold(label), self._names, n=1, cutoff=0)
+        raise SamosaError(
+            f"{label!r} is not a class. The nearest is {self._names[nearest]!r}. "
+            "Correct it, or make it one with --add-class."
+        )

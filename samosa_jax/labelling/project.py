@@ -1,0 +1,150 @@
+"""The steps of a labelling project. Each is also a command of the same name.
+
+Modules that need JAX are imported by the steps that use them, so that the others start at once.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from samosa_jax.errors import SamosaError
+from samosa_jax.files import check_vacant
+from samosa_jax.labelling.answers import read_answers
+from samosa_jax.labelling.folder import ProjectFolder, locked, ways_to
+from samosa_jax.labelling.importing import Imported, import_entries
+from samosa_jax.labelling.ledger import FILE_NAME, Ledger
+from samosa_jax.labelling.scanning import scan
+from samosa_jax.labelling.status import Status
+from samosa_jax.labelling.vocabulary import Entry
+
+if TYPE_CHECKING:
+    from samosa_jax.config import Config
+    from samosa_jax.labelling.asking import Handout
+    from samosa_jax.labelling.model import Model, Predictions
+
+
+class Project:
+    """Keeps nothing in memory: each step reads the folder, and has it to itself."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = _path(path)
+
+    @classmethod
+    def init(
+        cls,
+        path: str | Path,
+        images: str | Path,
+        classes: Sequence[str] = (),
+        examples: str | Path | None = None,
+        *,
+        encoder: str | None = None,
+        image_size: int | None = None,
+        network: "Config | None" = None,
+    ) -> Self:
+        """Makes the project and embeds its images. The same call resumes that.
+
+        Args:
+            path: A new or empty folder.
+            images: The images, at any depth. They are only ever read.
+            classes: By default, the names of the folders in `examples`.
+            examples: A folder of class folders.
+            encoder: A DINOv2 on the Hugging Face hub or in a folder; by default the small one.
+            image_size: The side that the encoder or the network sees.
+            network: Trains ResNets on the pixels by these settings, in place of an encoder.
+        """
+        from samosa_jax.labelling.starting import check_same, settings_for
+        from samosa_jax.labelling.survey import Survey
+
+        project, images = cls(path), _path(images)
+        if not (project.path / FILE_NAME).exists():
+            check_vacant(project.path)
+        entries = read_answers(_path(examples)) if examples else []
+        if examples and not any(each.label for each in entries):
+            raise SamosaError(f"{examples} holds no examples. Put them in a folder for each class.")
+        settings = settings_for(images, classes, entries, encoder, image_size, network)
+        settings["images"] = ways_to(images, project.path)
+        project.path.mkdir(parents=True, exist_ok=True)
+        with locked(project.path):
+            if not (project.path / FILE_NAME).exists():
+                Ledger.create(project.path, settings)
+        with ProjectFolder.open(project.path) as folder:
+            check_same(folder, settings)
+            unusable = import_entries(folder, str(examples), entries, ()).unusable
+            for path, reason in unusable.items():
+                logging.getLogger(__name__).warning(f"Left out the example {path}: {reason}")
+            Survey(folder)
+        return project
+
+    def next(
+        self, budget: int = 100, strategy: str | None = None, seed: int = 1, audit: int = 0
+    ) -> "Handout":
+        """Writes a query of `budget` picks and `audit` random images, never to be trained on."""
+        from samosa_jax.labelling.asking import ask
+
+        with ProjectFolder.open(self.path) as folder:
+            return ask(folder, budget, strategy, seed, audit)
+
+    def label(
+        self, answers: str | Path | Mapping[str, str] | None, add_classes: Sequence[str] = ()
+    ) -> Imported:
+        """Imports a table, a Label Studio export, class folders, or labels by path."""
+        with ProjectFolder.open(self.path) as folder:
+            if isinstance(answers, str | Path):
+                return import_entries(
+                    folder, str(answers), read_answers(_path(answers)), add_classes
+                )
+            entries = [Entry(str(k), label, path=str(k)) for k, label in (answers or {}).items()]
+            return import_entries(
+                folder, "Python" if answers else "--add-class", entries, add_classes
+            )
+
+    def undo(self) -> str:
+        """Takes back the last import, and gives the name of its source."""
+        with ProjectFolder.open(self.path) as folder:
+            return folder.ledger.undo()
+
+    def relocate(self, images: str | Path) -> tuple[int, int]:
+        """Gives how many of the images last seen are there, and how many there were."""
+        with ProjectFolder.open(self.path) as folder:
+            seen, found = folder.ledger.files(), scan(_path(images)).files
+            before = {each.id for each in seen}
+            if not (same := before & {each.id for each in found}) and before:
+                raise SamosaError(f"None of the project's images is in {images}.")
+            folder.ledger.update_files(found, gone=[each.path for each in seen])
+            folder.ledger.set_settings({"images": ways_to(_path(images), self.path)})
+            return len(same), len(before)
+
+    def status(self) -> Status:
+        from samosa_jax.labelling.survey import Survey
+
+        with ProjectFolder.open(self.path) as folder:
+            return Survey(folder).status()
+
+    def model(self) -> "Model":
+        """The classifier that the answers so far give."""
+        with ProjectFolder.open(self.path) as folder:
+            return _model(folder)
+
+    def predict(self, images: str | Path) -> "Predictions":
+        """Labels every image below a folder, and keeps their features for the next time."""
+        with ProjectFolder.open(self.path) as folder:
+            images = _path(images)
+            is_own = images.is_dir() and images.resolve() == folder.images
+            found = scan(images, folder.scan.files if is_own else ())
+            return _model(folder).predict_scanned(images, found, folder.features)
+
+    def export(self, out: str | Path) -> None:
+        """Writes the classifier to a new folder, for `load_model` and `samosa predict`."""
+        check_vacant(_path(out))
+        self.model().save(_path(out))
+
+
+def _model(folder: ProjectFolder) -> "Model":
+    from samosa_jax.labelling.survey import Survey
+
+    return Survey(folder).learning().model
+
+
+def _path(path: str | Path) -> Path:
+    return Path(path).expanduser().absolute()
