@@ -25,9 +25,9 @@ from samosa_jax.data.source import Contents, Rows, Source
 from samosa_jax.experiment.probes import Probe, evenly_spaced, probe_path
 from samosa_jax.experiment.run_folder import Description, Round, RunFolder
 from samosa_jax.report.published import AUTHORS_OPTIONS
+from samosa_jax.report.runs import NATIVE_SIDES
 
 STRATEGIES = ("random", *AUTHORS_OPTIONS, "eoal", "samosa_l", "samosa")
-SIDES = {"cifar10": 32, "cifar100": 32, "tinyimagenet": 64}
 FRACTIONS, SEEDS = (0.2, 0.3, 0.4), (1, 15, 42, 85)
 IMAGES, CLASSES, KNOWN = 20_000, 100, 40
 
@@ -79,11 +79,13 @@ def make_sweep(root: Path) -> int:
     dataset, plan = make_images(rng), []
     make_probe(probe := root / "probe.npz", rng)
     times = json.dumps({i: {"target": 30, "sgd": 80, "scoring": 10} for i in range(11)})
-    for data, fraction, strategy, seed in itertools.product(SIDES, FRACTIONS, STRATEGIES, SEEDS):
+    for data, fraction, strategy, seed in itertools.product(
+        NATIVE_SIDES, FRACTIONS, STRATEGIES, SEEDS
+    ):
         options = {"name": strategy} | AUTHORS_OPTIONS.get(strategy, {})
         config = load_config(
             data,
-            {"seed": seed, "data.known_fraction": fraction, "data.image_size": SIDES[data]}
+            {"seed": seed, "data.known_fraction": fraction, "data.image_size": NATIVE_SIDES[data]}
             | {f"strategy.{name}": value for name, value in options.items()},
         )
         name = f"{data}-{fraction}/{strategy}-{seed}"

@@ -166,7 +166,7 @@ def test_the_command_writes_every_file_and_names_damaged_runs(sweep, capsys):
 
     assert f"| random | {MINUS}2.00" in (sweep / "report-files/differences.md").read_text("utf-8")
     differences = {tuple(row.values())[1:] for row in read_csv(sweep, "differences.csv")}
-    assert ("random", "samosa", "1", "-2.0", "-4.4841", "0.4841", "3") in differences
+    assert ("random", "samosa", "accuracy", "1", "-2.0", "-4.4841", "0.4841", "3") in differences
     summary = {tuple(row.values())[1:9] for row in read_csv(sweep, "summary.csv")}
     assert ("random", "accuracy", "1", "50.0", "40.0", "3", "3", "2.0") in summary
     assert ("margin", "accuracy", "1", "", "", "0", "3", "") in summary

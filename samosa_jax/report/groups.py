@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from samosa_jax.config import RECIPES, Config
-from samosa_jax.report.runs import DIGEST, Run, default_options, settings_of
+from samosa_jax.report.runs import DIGEST, NATIVE_SIDES, Run, default_options, settings_of
 from samosa_jax.report.text import plain
 
 Settings = Mapping[str, Any]
@@ -210,6 +210,8 @@ def _task_names(tasks: list[Settings]) -> list[str]:
 
 def _title(task: Settings) -> str:
     parts: list[Any] = [_DATA_NAMES.get(task["data.name"], task["data.name"])]
+    if (side := task["data.image_size"]) and side != NATIVE_SIDES.get(task["data.name"], side):
+        parts.append(f"{side} px")
     if classes := task["data.known_classes"]:
         parts.append(f"{len(classes)} known")
     elif task["data.known_fraction"] < 1:

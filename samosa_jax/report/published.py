@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from samosa_jax.config_files import load_config
-from samosa_jax.report.runs import DIGEST, settings_of
+from samosa_jax.report.runs import DIGEST, NATIVE_SIDES, settings_of
 
 CREDIT = "“SAMOSA: Sharpness Aware Minimization for Open Set Active learning”"
 
@@ -22,7 +22,6 @@ AUTHORS_OPTIONS: dict[str, dict[str, Any]] = {
     "confidence": _FULL_WIDTH | {"by": "logit"},
     "learning_loss": _FULL_WIDTH | {"detach_at": 0.2},
 }
-_SIDES = {"cifar10": 32, "cifar100": 32, "tinyimagenet": 64}
 # Under the paper's other settings, these change its accuracy by rounding at most.
 _HARMLESS = (DIGEST, "train.precision", "train.average", "train.snapshots", "model.frozen_stages")
 
@@ -70,7 +69,7 @@ def _protocol(data: str, known_fraction: float, strategy: str, noise: float) -> 
 def _spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
     """With the values that a None stands for."""
     data = _cell(settings)[0]
-    side = settings["data.image_size"] or _SIDES[data]
+    side = settings["data.image_size"] or NATIVE_SIDES[data]
     meant = {
         "data.image_size": side,
         "model.input_size": side,

@@ -17,6 +17,7 @@ from samosa_jax.experiment.run_folder import Round, RunFolder
 from samosa_jax.strategies import STRATEGIES, make_strategy
 
 DIGEST = "data.digest"  # stands among the settings, since other images make another task
+NATIVE_SIDES = {"cifar10": 32, "cifar100": 32, "tinyimagenet": 64}
 _PLAN_VERSION = 1
 _ROUNDS = pydantic.TypeAdapter(list[Round], config=pydantic.ConfigDict(allow_inf_nan=False))
 # None of these changes what a round measures.

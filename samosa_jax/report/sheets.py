@@ -21,7 +21,10 @@ def sheets(results: Results, root: Path) -> dict[str, tuple[list[str], list[list
             "published published_deviation published_table",
             _summary(results),
         ),
-        "differences": ("task method baseline round mean low high seeds", _differences(results)),
+        "differences": (
+            "task method baseline measure round mean low high seeds",
+            _differences(results),
+        ),
         "runs": (
             f"task method seed folder state round known unknown {' '.join(MEASURES)} seconds",
             _runs(results, root),
@@ -57,20 +60,12 @@ def _summary(results: Results) -> Rows:
 
 def _differences(results: Results) -> Rows:
     for task, groups in results.tasks.items():
-        for ours, theirs in itertools.permutations(groups.values(), 2):
-            for index, accuracy in sorted(ours.percents["accuracy"].items()):
-                if found := paired_difference(accuracy, theirs.at("accuracy", index)):
-                    low, high = found.interval or (None, None)
-                    yield [
-                        task,
-                        ours.method,
-                        theirs.method,
-                        index,
-                        found.mean,
-                        low,
-                        high,
-                        found.count,
-                    ]
+        pairs = itertools.permutations(groups.values(), 2)
+        for (ours, theirs), measure in itertools.product(pairs, ("accuracy", "averaged_accuracy")):
+            for index, percents in sorted(ours.percents[measure].items()):
+                if found := paired_difference(percents, theirs.at(measure, index)):
+                    numbers = (found.mean, *(found.interval or (None, None)), found.count)
+                    yield [task, ours.method, theirs.method, measure, index, *numbers]
 
 
 def _runs(results: Results, root: Path) -> Rows:

@@ -79,7 +79,7 @@ def accuracy_table(results: Results, index: int | None, measure: str = "accuracy
         caption += f" With {'; '.join(choices)}."
     if any(note.startswith("paper") for row in rows for cell in row for note in cell.notes):
         caption += f" The paper is {CREDIT}."
-    return Table(caption, header, rows)
+    return Table(caption, header, _planned(rows))
 
 
 def difference_table(results: Results, index: int | None, baseline: str) -> Table:
@@ -112,7 +112,9 @@ def difference_table(results: Results, index: int | None, baseline: str) -> Tabl
         "marks an interval that leaves out zero; none is corrected for the number of comparisons"
     )
     how = "one seed, which gives no interval" if usual == 1 else how
-    return Table(f"Accuracy minus that of {baseline}, in points, {when}: {how}.", header, rows)
+    return Table(
+        f"Accuracy minus that of {baseline}, in points, {when}: {how}.", header, _planned(rows)
+    )
 
 
 def to_markdown(table: Table) -> str:
@@ -177,6 +179,10 @@ def _header(rounds: dict[str, int]) -> tuple[list[Cell], str]:
     index = max(rounds.values())
     queries = f"after {index} {'query' if index == 1 else 'queries'}"
     return header, queries if same else "at each task's latest round"
+
+
+def _planned(rows: list[list[Cell]]) -> list[list[Cell]]:
+    return [row for row in rows if any(cell != _NOT_PLANNED for cell in row[1:])]
 
 
 def _only(counts: set[int]) -> int | None:
