@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from samosa_jax.cli.run import parse_flags
+from samosa_jax.cli.run import overrides_in, parse_flags
 from samosa_jax.errors import SamosaError
 from samosa_jax.experiment.tensorboard import TensorBoardMonitor
 from samosa_jax.sweep import slurm
@@ -61,9 +61,7 @@ def sweep(arguments: list[str]) -> None:
     job = slurm.parameters(_terms(values, "slurm")) if "slurm" in values else None
     if (job and workers) or (wait and not job):
         raise SamosaError("--wait goes only with --slurm, and --workers only without it.")
-    runs = make_runs(
-        read_sweep(source), {k.removeprefix("config."): v for k, v in values.items() if "." in k}
-    )
+    runs = make_runs(read_sweep(source), overrides_in(values))
     chosen = select(runs, _terms(values, "only"))
     if "--tensorboard" in arguments:
         TensorBoardMonitor()  # says so if its package is missing

@@ -1,7 +1,6 @@
 """Long-lived processes, each on its own share of the machine, that die with their parent."""
 
 import contextlib
-import logging
 import multiprocessing
 import os
 import signal
@@ -66,6 +65,8 @@ def call(seat: Seat, function: Callable, *arguments: Any) -> Any:
 def _taking(seat: Seat) -> Iterator[None]:
     """A new process inherits the seat, before any library sizes its threads or finds devices."""
     with contextlib.ExitStack() as stack:
+        # It also inherits this, which leaves Ctrl-C to the parent.
+        stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
         if seat.cores:
             stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
             os.sched_setaffinity(0, seat.cores)
@@ -77,9 +78,7 @@ def _taking(seat: Seat) -> Iterator[None]:
 
 
 def _serve(connection: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    logging.getLogger("absl").setLevel(logging.ERROR)
     prepare_process()
     with contextlib.suppress(EOFError):
         while True:

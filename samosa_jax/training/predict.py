@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -99,9 +100,10 @@ def predict(
 
 
 def _default_batch_size(feed: Feed) -> int:
-    """The same number of pixels at any side: enough to keep the devices busy."""
+    """The same number of values from inputs of any shape: enough to keep the devices busy."""
     at_32_pixels = 256 if feed.devices.are_cpus else 2048
-    return feed.devices.count * max(1, at_32_pixels * 32**2 // max(feed.shape[0], 16) ** 2)
+    values = max(math.prod(feed.shape), 16**2 * 3)
+    return feed.devices.count * max(1, at_32_pixels * 32**2 * 3 // values)
 
 
 def _join(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
