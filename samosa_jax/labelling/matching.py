@@ -3,6 +3,7 @@
 import collections
 import functools
 import posixpath
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -56,11 +57,11 @@ class Finder:
         for each in (path, *below_root):
             if len(found := self._by_path.get(each, set())) == 1:
                 return next(iter(found))
-        tails = [f"/{each.removeprefix('*/').casefold()}" for each in (path, *below_root)]
+        tails = tuple(f"/{each.casefold()}" for each in (path, *below_root))
         alike = {
             id: other
-            for other, id in self._by_name.get(parts[-1].casefold(), ())
-            if f"/{other.casefold()}".endswith(tuple(tails))
+            for other, id in self._by_name.get(_as_uploaded(parts[-1]), ())
+            if parts[0] == "*" or f"/{other.casefold()}".endswith(tails)
         }
         if len(alike) == 1:
             return next(iter(alike))
@@ -84,7 +85,7 @@ class Finder:
     def _by_name(self) -> dict[str, list[tuple[str, str]]]:
         found: dict[str, list[tuple[str, str]]] = collections.defaultdict(list)
         for path, ids in self._by_path.items():
-            found[path.rpartition("/")[2].casefold()] += [(path, id) for id in sorted(ids)]
+            found[_as_uploaded(path.rpartition("/")[2])] += [(path, id) for id in sorted(ids)]
         return found
 
 
@@ -122,10 +123,15 @@ def match(
         (matched.news if is_news else matched.repeated).append(answer)
         if entry.file and answer.id not in finder.ids:
             matched.strangers[answer.id] = entry.file
-    if faults:
+    if faults := list(dict.fromkeys(faults)):
         more = [f"and {len(faults) - _MOST_LISTED} more"] * (len(faults) > _MOST_LISTED)
         raise SamosaError("\n  ".join(["Nothing was imported:", *faults[:_MOST_LISTED], *more]))
     return matched
+
+
+def _as_uploaded(name: str) -> str:
+    """What Label Studio keeps of a name. Such a file's path is "*/NAME"."""
+    return re.sub(r"[^-\w.]", "", name.replace(" ", "_")).casefold()
 
 
 def _tidy(path: str) -> str:

@@ -2,6 +2,7 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 from data_fixtures import encode, noise
 from PIL import Image
@@ -97,3 +98,15 @@ def oversized_png():
 def test_an_unreadable_image_is_named(data, reason):
     with pytest.raises(SamosaError, match=f"Cannot read picture: .*{reason}"):
         read(data)
+
+
+@pytest.mark.parametrize("kind", ["HEIF", "WEBP"])
+def test_a_phones_formats_are_read_upright(kind, tmp_path):
+    pillow_heif.register_heif_opener()
+    upright = np.zeros((64, 64, 3), np.uint8)
+    upright[:32, :32], upright[32:, 32:] = (250, 20, 20), (20, 20, 250)
+    exif = Image.Exif()
+    exif[0x0112] = 6  # a viewer turns the stored pixels a quarter clockwise
+    stored = Image.fromarray(np.rot90(upright))
+    stored.save(tmp_path / "photo", kind, quality=95, exif=exif.tobytes())
+    assert np.abs(read_image(tmp_path / "photo", 64) - upright.astype(int)).mean() < 5

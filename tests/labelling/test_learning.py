@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import scipy.stats
+import torch
+from albums import make_encoder
+from sklearn.linear_model import Ridge
+
+from samosa_jax.labelling.encoders import Encoder
+from samosa_jax.labelling.heads import least_squares
+from samosa_jax.labelling.space import Space
+from samosa_jax.labelling.status import Estimate, QueryStatus, Share, Status, estimate
+from samosa_jax.strategies.herding import cover
+from samosa_jax.strategies.tools.distances import unit
+from samosa_jax.training.timetable import Examples
+
+
+@pytest.mark.parametrize("side", [28, 49])  # below and above the 35 of its position embeddings
+def test_the_encoder_equals_pytorch(side, tmp_path):
+    from transformers import Dinov2Model
+
+    folder = make_encoder(tmp_path / "tiny")
+    pixels = np.random.default_rng(0).integers(0, 256, (3, side, side, 3), np.uint8)
+    normalised = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    theirs = Dinov2Model.from_pretrained(folder)(torch.tensor(normalised).float().movedim(3, 1))
+    ours = Encoder(side, str(folder)).embed(pixels)
+    np.testing.assert_allclose(ours, theirs.pooler_output.detach(), atol=2e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cover_equals_the_plain_greedy_rule(seed):
+    rng = np.random.default_rng(seed)
+    points, covered, weights = (
+        unit(rng.normal(size=(40, 5))),
+        rng.normal(size=(seed, 5)),
+        rng.random(40),
+    )
+    chosen = []
+    for _ in range(10):
+        options = (np.vstack([unit(covered), points[[*chosen, each]]]) for each in range(40))
+        chosen.append(np.argmax([np.exp(points @ each.T - 1).max(1) @ weights for each in options]))
+    assert cover(points, covered, weights, 10).picks.tolist() == chosen
+
+
+def test_the_classifier_equals_scikit_learns_ridge():
+    points = unit(np.random.default_rng(0).normal(size=(50, 6)))
+    labels = np.array([0, 0, 0, 1, 3, 3])  # class 2 has no example, and 3 is irrelevant
+    head = least_squares(points, Examples(np.arange(6), labels), 3)["params"]["head"]
+    inputs = np.column_stack([points, np.full(50, 0.3)])
+    weights = [(10 / 3) ** 0.3] * 3 + [10**0.3, 1, 1] + [20 / 50] * 50
+    for each in (0, 1):
+        targets = np.append(labels == each, np.zeros(50))
+        ridge = Ridge(1, fit_intercept=False).fit(np.vstack([inputs[:6], inputs]), targets, weights)
+        scores = ridge.predict(inputs) / ridge.predict(inputs[:6][labels == each]).mean() ** 0.5
+        ours = points @ head["kernel"][:, each] + head["bias"][each] / 12
+        np.testing.assert_allclose(ours, scores, atol=1e-5)
+    assert not head["kernel"][:, 2:].any() and head["bias"][2] < head["bias"][3]
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 300])
+def test_a_point_has_length_one_and_depends_on_its_own_features_alone(count):
+    features = np.random.default_rng(count).normal(size=(count, 12)).astype(np.float32)
+    space = Space.fit(features)
+    points = space.place(features)
+    np.testing.assert_allclose(np.linalg.norm(points, axis=1), 1, rtol=1e-5)
+    np.testing.assert_allclose(space.place(features[-1:]), points[-1:], atol=1e-5)
+
+
+@pytest.mark.parametrize("share", [(0, 5), (3, 10), (20, 20), (187, 200)])
+def test_the_interval_is_wilsons(share):
+    expected = scipy.stats.binomtest(*share).proportion_ci(method="wilson")
+    np.testing.assert_allclose(Share(*share).interval, expected, atol=1e-6)
+
+
+def test_the_estimate_by_hand():
+    answers = ["cat", "cat", "dog", "irrelevant", "irrelevant", "irrelevant"]
+    said = ["cat", "irrelevant", "cat", "dog", "dog", "irrelevant"]
+    assert estimate(answers, said) == ((2, 6), (1, 3), (1, 4))
+
+
+@pytest.mark.parametrize(
+    ("cats", "hits", "found", "advice"),
+    [
+        (3, 1, None, "fewer than 10 examples of cat"),
+        (30, 1, None, "found almost nothing"),
+        (30, 40, None, "audit more"),
+        (30, 40, 39, "You can stop"),
+        (30, 40, 30, "Go on"),
+    ],
+)
+def test_advice(cats, hits, found, advice):
+    audit = found and Estimate(Share(390, 400), Share(found, 40), Share(found, 40))
+    queries = [QueryStatus(1, "herding", 100, 0, Share(hits, 100))]
+    assert advice in Status(900, 400, {}, {"cat": cats}, queries, Share(0, 0), audit).advice
