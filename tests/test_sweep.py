@@ -135,7 +135,7 @@ def test_a_run_is_finished_only_if_the_settings_ask_no_more(tmp_path, monkeypatc
 
 
 def test_the_estimate_counts_the_passes_that_are_left(monkeypatch):
-    monkeypatch.setattr(estimate, "_seconds_per_pass", lambda settings, width: width / 4)
+    monkeypatch.setattr(estimate, "_seconds_per_pass", lambda config, known, width: width / 4)
     run = Run("", quick(strategy__name="random", data__initial_count=30))
     # 30, 40 and 50 knowns are expected: 1, 2 and 2 batches of 32, 3 epochs, and 3 passes a step.
     # Each round's target also counts as one pass over the pool, which shrinks by 20.

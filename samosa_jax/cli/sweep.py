@@ -53,11 +53,7 @@ def sweep(arguments: list[str]) -> None:
     rest = [f"{each}=" if each == "--slurm" else each for each in rest]
     values = parse_flags(rest, "workdir", "only", "workers", "slurm")
     workdir = Path(values.get("workdir") or f"runs/{Path(source).stem}").expanduser()
-    workers, dry, wait = (
-        _workers(values.get("workers")),
-        "--dry-run" in arguments,
-        "--wait" in arguments,
-    )
+    workers, wait = _workers(values.get("workers")), "--wait" in arguments
     job = slurm.parameters(_terms(values, "slurm")) if "slurm" in values else None
     if (job and workers) or (wait and not job):
         raise SamosaError("--wait goes only with --slurm, and --workers only without it.")
@@ -70,17 +66,20 @@ def sweep(arguments: list[str]) -> None:
     left = [each.run for each in standings if not each.finished]
     print(f"{workdir}: {len(chosen) - len(left)} of {len(chosen)} runs are finished.", flush=True)
 
-    if dry:
+    if "--dry-run" in arguments:
         _list(standings, local_seats(chosen, workers))
-        return
-    with opened(workdir, runs):
-        if job and left:
+    elif job and left:
+        with opened(workdir, runs):
             _submit(workdir, left, job, then_report=not wait)
-        failures = {} if job or not left else _run_here(workdir, left, local_seats(chosen, workers))
-    if job and left:
-        if not wait:
-            return
-        failures = _wait(workdir, left)
+        if wait:
+            _conclude(workdir, _wait(workdir, left), len(chosen))
+    else:
+        with opened(workdir, runs):
+            failures = _run_here(workdir, left, local_seats(chosen, workers)) if left else {}
+            _conclude(workdir, failures, len(chosen))
+
+
+def _conclude(workdir: Path, failures: dict[str, str], count: int) -> None:
     try:
         print(f"Report: {refresh_report(workdir)}")
     except SamosaError as error:  # it must not hide the runs' failures
@@ -90,8 +89,7 @@ def sweep(arguments: list[str]) -> None:
     if failures:
         listed = "\n".join(_explain(name, cause) for name, cause in failures.items())
         raise SamosaError(
-            f"{len(failures)} of {len(chosen)} runs failed. The same command tries them again.\n"
-            + listed
+            f"{len(failures)} of {count} runs failed. The same command tries them again.\n" + listed
         )
 
 

@@ -17,20 +17,32 @@ from samosa_jax.training.networks import Network
 from samosa_jax.training.timetable import Examples, Timetable
 
 _TIMED_SECONDS = 1.0
+_SETS_THE_PACE: dict = {
+    "data": {"image_size"},
+    "train": {"batch_size", "precision"},
+    **dict.fromkeys(("model", "augment", "runtime"), True),
+}
 
 
 def estimate(standings: Sequence[Standing]) -> list[float]:
     """The seconds that each run has left, on this process's devices."""
+    paces: dict[tuple[str, int], float] = {}
+
+    def cost(config: Config, num_known: int, width: int) -> float:
+        key = config.model_dump_json(include=_SETS_THE_PACE), width
+        if key not in paces:
+            paces[key] = _seconds_per_pass(config, num_known, width)
+        return paces[key]
+
     seconds = []
     for standing, setup in zip(standings, set_up(each.run for each in standings), strict=True):
         config, oracle = setup.agenda.config, setup.oracle
         # The forecast asks the engine for timetables alone, so it needs no images or weights.
-        bare = config.model_copy(
-            update={"model": config.model.model_copy(update={"pretrained": None})}
-        )
-        engine = Engine(bare, setup.dataset.train.images[:1], len(oracle.known))
-        cost = functools.partial(_seconds_per_pass, _what_sets_the_pace(config))
-        rounds = forecast(engine, oracle.initial, setup.pool_size, setup.agenda.readouts, cost)
+        model = config.model.model_copy(update={"pretrained": None})
+        images, num_known = setup.dataset.train.images[:1], len(oracle.known)
+        engine = Engine(config.model_copy(update={"model": model}), images, num_known)
+        by_width = functools.partial(cost, config, num_known)
+        rounds = forecast(engine, oracle.initial, setup.pool_size, setup.agenda.readouts, by_width)
         seconds.append(sum(sum(tasks.values()) for tasks in rounds[standing.rounds_done :]))
     return seconds
 
@@ -43,31 +55,20 @@ def span(seconds: Sequence[float], workers: int) -> float:
     return max(ends)
 
 
-def _what_sets_the_pace(config: Config) -> str:
-    """As JSON, which can key a cache."""
-    return config.model_dump_json(
-        include={
-            "data": {"image_size", "mean", "std"},
-            "train": {"batch_size", "precision"},
-            "model": True,
-            "augment": True,
-            "runtime": True,
-        }
-    )
-
-
-@functools.cache
-def _seconds_per_pass(settings: str, width: int) -> float:
-    config = Config.model_validate_json(settings)
+def _seconds_per_pass(config: Config, num_known: int, width: int) -> float:
+    """Times a program that the run itself will use, so that its compiling is not wasted."""
     side, size = config.data.image_size, config.train.batch_size
     assert side
-    engine = Engine(config, Seed("").rng().integers(0, 256, (size, side, side, 3), np.uint8), 2)
+    noise = Seed("").rng().integers(0, 256, (size, side, side, 3), np.uint8)
+    engine = Engine(config, noise, num_known)
     learner = engine.plain_learner(Network("pace", width=width))
     length = config.runtime.steps_per_dispatch or engine.devices.steps_per_dispatch
 
     def train(steps: int) -> float:
         examples = Examples(np.arange(size), np.arange(size) % 2)
-        table = Timetable(examples, config.train, Seed("")).with_recipe(epochs=steps)
+        table = Timetable(examples, config.train, Seed("")).with_recipe(
+            epochs=steps, learning_rate=0.0
+        )
         started = time.perf_counter()
         fit([Job("pace", learner, table, engine.feed)], steps_per_dispatch=length)
         return time.perf_counter() - started
