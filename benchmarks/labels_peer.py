@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.worker import serve
 
-STRATEGIES = ("UncertaintySampling", "Badge", "Clue", "DropQuery", "Falcun", "CoreSet", "TypiClust")
+STRATEGIES = ("UncertaintySampling", "Badge", "Clue", "DropQuery", "Falcun")
 
 
 class Peer:
@@ -36,7 +36,7 @@ class Peer:
         trained = Trained(classes=np.arange(len(bias)))
         models = {"clf": trained, "fit_clf": False, "estimator": trained, "fit_estimator": False}
         picks = call_func(strategy.query, X=self._points, y=answers, batch_size=budget, **models)
-        return picks.tolist()
+        return np.asarray(picks).tolist()
 
 
 if __name__ == "__main__":

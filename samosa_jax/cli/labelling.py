@@ -74,17 +74,20 @@ def next(arguments: list[str]) -> None:
     print(f"  open {layout.LABEL_STUDIO}/ in Label Studio.")
     if query.pending:
         print(f"{query.pending:,} images of earlier queries still wait for an answer.")
-    print(f"\nNext: samosa label {quote(given.project)} {quote(str(folder))}")
+    print(f"\nNext: samosa label {quote(given.project)} {quote(folder.as_posix())}")
 
 
 def label(arguments: list[str]) -> None:
     parser = _Parser("label")
     parser.add_argument("answers", nargs="?", help="a query's folder, or one of the above")
     parser.add_argument("--add-class", action="append", default=[], metavar="NAME")
+    parser.add_argument(
+        "--force", action="store_true", help="also takes answers that you have since corrected"
+    )
     given = parser.parse_intermixed_args(arguments)
     if not given.answers and not given.add_class:
         parser.error("name the answers, or a class to add")
-    done = Project(given.project).label(given.answers, given.add_class)
+    done = Project(given.project).label(given.answers, ",".join(given.add_class), given.force)
     _print_unusable(done.unusable)
     for name in done.classes:
         print(f"Added the class {name}. Correct any of its images that you have called irrelevant.")
@@ -96,21 +99,26 @@ def label(arguments: list[str]) -> None:
     if done.corrected:
         print(f"{len(done.corrected):,} corrected:")
         _print_some([f"{path}: {old} is now {new}" for path, old, new in done.corrected])
+    if done.outdated:
+        print(f"{len(done.outdated):,} have been corrected since, and count only with --force:")
+        _print_some([f"{path}: stays {now}, not {old}" for path, old, now in done.outdated])
     for count, what in [
         (done.unchanged, "were known already"),
-        (
-            done.outdated,
-            "were imported before and have been corrected since; the corrections stand",
-        ),
         (done.examples, "are not in the images folder, and were copied into the project"),
+        (done.unanswered, "images of the queries still wait for an answer"),
     ]:
         if count:
             print(f"{count:,} {what}.")
 
 
 def undo(arguments: list[str]) -> None:
-    source = Project(_Parser("undo").parse_args(arguments).project).undo()
-    print(f"Took back the import of {source}.")
+    parser = _Parser("undo")
+    parser.add_argument("--query", type=int, metavar="N", help="withdraws that query instead")
+    given = parser.parse_args(arguments)
+    if given.query is None:
+        print(f"Took back the import of {Project(given.project).undo()}.")
+    else:
+        print(f"{Project(given.project).withdraw(given.query):,} images are back in the pool.")
 
 
 def relocate(arguments: list[str]) -> None:
@@ -137,6 +145,7 @@ def status(arguments: list[str]) -> None:
         print(f"  accuracy                            {accuracy}")
         print(f"  relevant images found and named     {recall}")
         print(f"  right, of those given a class       {precision}")
+        print("This describes the images that had not been asked about when they were drawn.")
     elif found.audit.total:
         print("No accuracy estimate yet: it needs an example, and answers to the audit images.")
     else:

@@ -47,7 +47,7 @@ def _load(folder: Path, wanted: Container[str]) -> Iterator[tuple[str, np.ndarra
             with np.load(path) as part:
                 ids = part["ids"].tolist()
                 inputs = part["inputs"] if any(id in wanted for id in ids) else ()
-        except (zipfile.BadZipFile, EOFError, ValueError):  # cut short, so it is computed again
+        except (zipfile.BadZipFile, EOFError, KeyError, ValueError):  # cut short by a kill
             path.unlink()
         else:
             yield from zip(ids, inputs, strict=False)

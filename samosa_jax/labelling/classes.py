@@ -10,7 +10,7 @@ from samosa_jax.errors import SamosaError
 from samosa_jax.labelling.vocabulary import IRRELEVANT, SKIP
 
 MOST_CLASSES = 1000
-_UNFIT_FOR_A_FOLDER = re.compile(r'[\x00-\x1f<>:"/\\|?*]|\.$|^$')
+_UNFIT_FOR_A_FOLDER = re.compile(r'[\x00-\x1f<>:"/\\|?*]|\.$|^$|^(aux|con|nul|prn)$', re.I)
 
 
 def fold(text: str) -> str:
@@ -18,8 +18,10 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).replace("\u2019", "'").casefold().split())
 
 
-def new_classes(names: Sequence[str], existing: Sequence[str] = ()) -> tuple[str, ...]:
-    """Those of `names` that are not classes yet, checked."""
+def new_classes(names: str | Sequence[str], existing: Sequence[str] = ()) -> tuple[str, ...]:
+    """Those of `names` that are not classes yet, checked. One text is a list with commas."""
+    if isinstance(names, str):
+        names = [name for name in names.split(",") if name.strip()]
     new: dict[str, str] = {}
     for name in map(str.strip, names):
         if fold(name) in (IRRELEVANT, SKIP):
@@ -27,7 +29,8 @@ def new_classes(names: Sequence[str], existing: Sequence[str] = ()) -> tuple[str
         if _UNFIT_FOR_A_FOLDER.search(name) or is_hidden(name) or len(name.encode()) > 100:
             raise SamosaError(
                 f"{name!r} cannot be a class, because each class is also a folder. Use 1 to 100 "
-                'bytes, with no dot at either end and none of < > : " / \\ | ? *'
+                'bytes, with no dot at either end and none of < > : " / \\ | ? * and no name that '
+                "Windows reserves."
             )
         new.setdefault(fold(name), name)
     for name in existing:
@@ -42,6 +45,9 @@ class Labels:
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._names = {fold(name): name for name in (*classes, IRRELEVANT, SKIP)}
+
+    def __contains__(self, label: str) -> bool:
+        return fold(label) in self._names
 
     def meant_by(self, label: str) -> str:
         if name := self._names.get(fold(label)):

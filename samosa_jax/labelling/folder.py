@@ -10,8 +10,9 @@ from pathlib import Path
 import filelock
 
 from samosa_jax.errors import SamosaError
-from samosa_jax.labelling.ledger import FILE_NAME, Ledger
+from samosa_jax.labelling.ledger import FILE_NAME, File, Ledger
 from samosa_jax.labelling.scanning import Scan, scan
+from samosa_jax.labelling.vocabulary import content_id
 from samosa_jax.spreadsheet import write_table
 
 UNUSABLE = "unusable.csv"
@@ -22,6 +23,7 @@ class ProjectFolder:
         self.path, self.ledger, self.settings = path, ledger, ledger.settings()
         self.encoder, self.features = path / "encoder", path / "features"
         self.checkpoints = path / "checkpoints"
+        self._edits = ledger.edits()
 
     @staticmethod
     @contextlib.contextmanager
@@ -31,17 +33,38 @@ class ProjectFolder:
         with locked(path), Ledger.open(path) as ledger:
             yield ProjectFolder(path, ledger)
 
-    @property
+    @functools.cached_property
     def images(self) -> Path:
-        """Where they were last said to be, or else at the same place relative to the project."""
-        absolute, relative = (self.path / each for each in self.settings["images"])
-        return relative.resolve() if not absolute.is_dir() and relative.is_dir() else absolute
+        """Where they were, unless they have moved or been copied along with the project."""
+        absolute, *relative = ((self.path / each).resolve() for each in self.settings["images"])
+        if relative != [absolute]:
+            files = self.ledger.files()
+            for folder in relative:
+                if any(self._is_at(folder, each) for each in files[:: len(files) // 20 + 1]):
+                    self.ledger.set_settings({"images": ways_to(folder, self.path)})
+                    return folder
+        return absolute
+
+    def identify(self, file: Path) -> str:
+        found = content_id(file)
+        return self._edits.get(found, found)
+
+    def _is_at(self, folder: Path, file: File) -> bool:
+        return (folder / file.path).is_file() and self.identify(folder / file.path) == file.id
+
+    def keep_ids(self, edits: Mapping[str, str]) -> None:
+        """From now on, files with the first ids count as the second."""
+        self.ledger.add_edits(edits)
+        self._edits |= edits
+        files = [each._replace(id=edits.get(each.id, each.id)) for each in self.scan.files]
+        self.scan = self.scan._replace(files=files)
 
     @functools.cached_property
     def scan(self) -> Scan:
         """While the images are out of reach, they count as they were last seen."""
-        seen = self.ledger.files()
-        found = scan(self.images, seen, self.ledger.update_files) if self.images.is_dir() else None
+        seen, found = self.ledger.files(), None
+        if self.images.is_dir():
+            found = scan(self.images, seen, self.ledger.update_files, self.identify)
         if not found or not found.files:
             return Scan(seen, {str(self.images): "it is missing or empty; see `samosa relocate`"})
         self.ledger.update_files([], {f.path for f in seen} - {f.path for f in found.files})
@@ -84,7 +107,8 @@ class ProjectFolder:
 def ways_to(images: Path, project: Path) -> list[str]:
     """The absolute path, and the one from the project if there is one."""
     images, project = images.resolve(), project.resolve()
-    return [str(images), os.path.relpath(images, project) if images.drive == project.drive else ""]
+    relative = [os.path.relpath(images, project)] if images.drive == project.drive else []
+    return [str(images), *relative]
 
 
 @contextlib.contextmanager

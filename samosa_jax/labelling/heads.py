@@ -28,7 +28,7 @@ _STEPS = 300  # however few the labels
 # Of the classifier. All were chosen on Tiny ImageNet and CIFAR-10.
 _RIDGE = 1.0
 _INTERCEPT = 0.3  # the constant feature's size, which sets how freely the intercept moves
-_WEAK_UNKNOWNS = 20  # the whole collection weighs as this many answers of "irrelevant"
+_WEAK_UNKNOWNS = 20  # the whole collection weighs as at most this many answers of "irrelevant"
 _THRESHOLD = 0.36  # the score that a class must pass
 
 
@@ -78,7 +78,7 @@ def least_squares(points: np.ndarray, labelled: Examples, num_known: int) -> Var
     members = labels[:, None] == np.arange(num_known)
     sizes = np.bincount(labels)[labels]
     weighted = inputs.T * np.where(labels < num_known, (10 / sizes) ** 0.3, 1)
-    prior = _WEAK_UNKNOWNS * background.T @ background / len(background)
+    prior = min(_WEAK_UNKNOWNS / len(background), 0.02) * background.T @ background
     prior += _RIDGE * np.eye(len(prior), dtype=prior.dtype)
     weights = np.linalg.solve(weighted @ inputs + prior, weighted @ members)
     # The ridge shrinks a small class's scores the most. This undoes half of that.

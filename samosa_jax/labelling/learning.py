@@ -110,7 +110,7 @@ class Learning:
         """Networks resume, and are used again, for as long as the answers stay the same."""
         ids = [self._ids[row] for row in self._history.rows]
         folder = self._checkpoints / _digest(self._labels, ids, self._history.labels.tolist())
-        for older in set(self._checkpoints.glob("*")) - {folder}:
+        for older in set(self._checkpoints.glob("*/")) - {folder}:
             shutil.rmtree(older)
         # Some selectors also train on the pool, or keep a value for each row.
         return Checkpoints(folder / _digest(purpose, purpose and self._ids))

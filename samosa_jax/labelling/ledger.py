@@ -16,6 +16,8 @@ FORMAT_VERSION = 1
 _SCHEMA = f"""
 CREATE TABLE settings (name TEXT PRIMARY KEY, json TEXT NOT NULL);
 CREATE TABLE files (path TEXT PRIMARY KEY, id TEXT NOT NULL, stamp TEXT NOT NULL);
+CREATE TABLE former_files (path TEXT PRIMARY KEY, id TEXT NOT NULL);
+CREATE TABLE edits (new_id TEXT PRIMARY KEY, id TEXT NOT NULL);
 CREATE TABLE queries (
     number INTEGER PRIMARY KEY, strategy TEXT NOT NULL, seed INTEGER NOT NULL, state BLOB,
     time TEXT DEFAULT CURRENT_TIMESTAMP);
@@ -27,8 +29,7 @@ CREATE TABLE imports (
     time TEXT DEFAULT CURRENT_TIMESTAMP);
 CREATE TABLE added_classes (name TEXT NOT NULL, import INTEGER NOT NULL REFERENCES imports);
 CREATE TABLE answers (
-    id TEXT NOT NULL, label TEXT NOT NULL, source TEXT NOT NULL,
-    import INTEGER NOT NULL REFERENCES imports);
+    id TEXT NOT NULL, label TEXT NOT NULL, import INTEGER NOT NULL REFERENCES imports);
 PRAGMA user_version = {FORMAT_VERSION};
 """
 _STANDING = "import IN (SELECT number FROM imports WHERE NOT undone) ORDER BY rowid"
@@ -50,7 +51,6 @@ class Asked(NamedTuple):
 class Answer(NamedTuple):
     id: str
     label: str
-    source: str  # the table, or the folder of class folders, that gave it
 
 
 class Ledger:
@@ -95,10 +95,28 @@ class Ledger:
         """The images folder as it was last seen."""
         return list(map(File._make, self._db.execute("SELECT * FROM files ORDER BY path")))
 
-    def update_files(self, changed: Iterable[File], gone: Iterable[str] = ()) -> None:
+    def update_files(self, changed: Sequence[File], gone: Iterable[str] = ()) -> None:
+        leaving = [(path, "") for path in gone]
+        sql = "REPLACE INTO former_files SELECT path, id FROM files WHERE path = ? AND id != ?"
         with self._db:
-            self._db.executemany("DELETE FROM files WHERE path = ?", ((path,) for path in gone))
+            self._db.executemany(sql, [*leaving, *((path, id) for path, id, _ in changed)])
+            self._db.executemany("DELETE FROM files WHERE path = ? AND id != ?", leaving)
             self._db.executemany("REPLACE INTO files VALUES (?, ?, ?)", changed)
+
+    def former_ids(self) -> dict[str, str]:
+        """By path, the last image that has left it."""
+        return dict(self._db.execute("SELECT * FROM former_files"))
+
+    def edits(self) -> dict[str, str]:
+        """By its new content, the id that a photo has kept through an edit."""
+        return dict(self._db.execute("SELECT * FROM edits"))
+
+    def add_edits(self, edits: Mapping[str, str]) -> None:
+        kept = "(SELECT id FROM edits WHERE new_id = {0}.id) WHERE id IN (SELECT new_id FROM edits)"
+        with self._db:
+            self._db.executemany("REPLACE INTO edits VALUES (?, ?)", edits.items())
+            for table in ("files", "answers"):
+                self._db.execute(f"UPDATE {table} SET id = {kept.format(table)}")
 
     def asked(self) -> list[Asked]:
         return list(map(Asked._make, self._db.execute("SELECT * FROM picks ORDER BY rowid")))
@@ -119,13 +137,20 @@ class Ledger:
             self._db.execute(sql, (number, strategy, seed, state))
             self._db.executemany("INSERT INTO picks VALUES (?, ?, ?, ?)", asked)
 
+    def withdraw(self, query: int) -> int:
+        """Returns the query's unanswered picks to the pool, and counts them."""
+        answered = f"SELECT id FROM answers WHERE {_STANDING}"
+        with self._db:
+            sql = f"DELETE FROM picks WHERE query = ? AND id NOT IN ({answered})"
+            return self._db.execute(sql, (query,)).rowcount
+
     def classes(self) -> tuple[str, ...]:
         added = self._db.execute(f"SELECT name FROM added_classes WHERE {_STANDING}")
         return (*self.settings()["classes"], *(name for (name,) in added))
 
     def answers(self) -> list[Answer]:
         """All that have not been undone, oldest first."""
-        sql = f"SELECT id, label, source FROM answers WHERE {_STANDING}"
+        sql = f"SELECT id, label FROM answers WHERE {_STANDING}"
         return list(map(Answer._make, self._db.execute(sql)))
 
     def labels(self) -> dict[str, str]:
@@ -138,17 +163,15 @@ class Ledger:
                 "INSERT INTO imports (source) VALUES (?)", (source,)
             ).lastrowid
             rows = [(*each, number) for each in answers]
-            self._db.executemany("INSERT INTO answers VALUES (?, ?, ?, ?)", rows)
+            self._db.executemany("INSERT INTO answers VALUES (?, ?, ?)", rows)
             added = [(name, number) for name in classes]
             self._db.executemany("INSERT INTO added_classes VALUES (?, ?)", added)
 
     def undo(self) -> str:
-        """Takes back the last import that changed something, and gives its source."""
-        before = self.labels(), self.classes()
+        """Takes back the last import, and gives its source."""
         sql = "SELECT number, source FROM imports WHERE NOT undone ORDER BY number DESC"
-        with self._db:
-            for number, source in self._db.execute(sql).fetchall():
-                self._db.execute("UPDATE imports SET undone = 1 WHERE number = ?", (number,))
-                if (self.labels(), self.classes()) != before:
-                    return source
+        if not (last := self._db.execute(sql).fetchone()):
             raise SamosaError("There is no import to undo.")
+        with self._db:
+            self._db.execute("UPDATE imports SET undone = 1 WHERE number = ?", last[:1])
+        return last[1]

@@ -5,15 +5,14 @@ import functools
 import posixpath
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from samosa_jax.data.damage import reading
 from samosa_jax.errors import SamosaError
 from samosa_jax.labelling.classes import Labels
-from samosa_jax.labelling.ledger import Answer
-from samosa_jax.labelling.vocabulary import Entry, content_id
+from samosa_jax.labelling.folder import ProjectFolder
+from samosa_jax.labelling.vocabulary import Entry
 
 _MOST_LISTED = 20
 
@@ -21,28 +20,32 @@ _MOST_LISTED = 20
 class Finder:
     """Tells which image an entry means."""
 
-    def __init__(self, places: Iterable[tuple[str, str]], other_ids: Iterable[str], root: str):
-        """`places` are the `(path, id)` of the images now, and of the picks when they were made.
-
-        `root` is the name of the images folder.
-        """
-        self._places, self._root = list(places), _tidy(root)
-        self.ids = {id for _, id in self._places} | set(other_ids)
+    def __init__(self, folder: ProjectFolder) -> None:
+        self._folder, self._root = folder, _tidy(folder.images.name)
+        self._files, self._asked = folder.scan.files, folder.ledger.asked()
+        self._former, self._labels = folder.ledger.former_ids(), folder.ledger.labels()
+        self.paths = {id: path for path, id in self._former.items()} | folder.scan.paths()
+        self.paths = {each.id: each.path for each in self._asked} | self.paths
+        self.ids = {*self.paths, *self._labels, *folder.examples()}
+        self.strangers: dict[str, Path] = {}  # files that are not among the project's, by id
 
     def find(self, entry: Entry) -> str:
-        """An image that came as a file need not be one of `ids`."""
-        named = entry.id and entry.id.lower()
-        if entry.file:
-            with reading(entry.file, "Replace it or remove it."):
-                found = content_id(entry.file)
-            # A viewer may have saved the copy again, and its name then says what it was.
-            return named if found not in self.ids and named and named in self.ids else found
-        path = _tidy(entry.path or "")
+        named, path = entry.id and entry.id.lower(), _tidy(entry.path or "")
+        is_file = not named and Path(path).is_absolute() and Path(path).is_file()
+        if file := Path(path) if is_file else entry.file:
+            with reading(file, "Replace it or remove it."):
+                found = self._folder.identify(file)
+            if found in self.ids:
+                return found
+            if named and named in self.ids:  # a viewer has saved the copy again
+                return named
+            self.strangers[found] = file
+            return found
         if not named:
-            return self._find_by_path(path)
+            return path if path in self.ids else self._find_by_path(path)
         if named not in self.ids:
             raise SamosaError(f"no image of this project has the id {entry.id!r}.")
-        if named not in self._by_path.get(path, {named}) and named in self._placed:
+        if path in self._by_path and named in self.paths and (path, named) not in self._places:
             raise SamosaError(
                 f"the id {entry.id} is not that of {path!r}. Was one column sorted alone? "
                 "Correct the row, or empty its id or its path."
@@ -68,16 +71,21 @@ class Finder:
         if not alike:
             raise SamosaError(f"there is no image {path!r} in the images folder.")
         some = ", ".join(f"{other} ({id})" for id, other in list(alike.items())[:3])
-        raise SamosaError(f"{path!r} could be any of {some}. Give its id or its whole path.")
+        raise SamosaError(f"{path!r} could be any of {some}. Give its id.")
 
     @functools.cached_property
-    def _placed(self) -> set[str]:
-        return {id for _, id in self._places}
+    def _places(self) -> set[tuple[str, str]]:
+        """Every path and id that have belonged together."""
+        known = [*self._former.items(), *((f.path, f.id) for f in self._files)]
+        return {(_tidy(path), id) for path, id in (*known, *((a.path, a.id) for a in self._asked))}
 
     @functools.cached_property
     def _by_path(self) -> dict[str, set[str]]:
+        """The image that is there or was last, and any from there that waits for an answer."""
+        latest = self._former | {each.path: each.id for each in self._files}
+        waiting = [(each.path, each.id) for each in self._asked if each.id not in self._labels]
         found = collections.defaultdict(set)
-        for path, id in self._places:
+        for path, id in (*latest.items(), *waiting):
             found[_tidy(path)].add(id)
         return dict(found)
 
@@ -89,44 +97,42 @@ class Finder:
         return found
 
 
-class Matched(NamedTuple):
-    news: list[Answer]  # what its source has not said before
-    repeated: list[Answer]
-    strangers: dict[str, Path]  # the files that are not among the project's images, by id
-
-
 def match(
-    entries: Sequence[Entry],
-    finder: Finder,
-    labels: Labels,
-    earlier: Iterable[Answer],
-    name_source: Callable[[Entry], str],
-) -> Matched:
-    """A source that repeats itself says nothing, so an old file never reverts a correction."""
-    last_word = {(each.source, each.id): each.label for each in earlier}
-    matched, faults = Matched([], [], {}), []
-    # A source must agree with itself, and so must all that is new.
-    first: dict[tuple[str | None, str], tuple[str, str]] = {}
+    entries: Sequence[Entry], finder: Finder, labels: Labels, earlier: Container[tuple[str, str]]
+) -> dict[str, str]:
+    """Each answered image's label. Of two that disagree, one may be an `earlier` answer."""
+    given: dict[str, dict[str, str]] = collections.defaultdict(dict)  # by id and label, where
+    faults = []
     for entry in entries:
-        if not entry.label.strip():
-            continue
         try:
-            answer = Answer(finder.find(entry), labels.meant_by(entry.label), name_source(entry))
-            is_news = not entry.source or last_word.get((answer.source, answer.id)) != answer.label
-            for scope in (answer.source, None) if is_news else (answer.source,):
-                label, where = first.setdefault((scope, answer.id), (answer.label, entry.where))
-                if label != answer.label:
-                    raise SamosaError(f"{answer.label!r}, but {where} calls that image {label!r}.")
+            if entry.label.strip():
+                label = _label(entry, labels)
+                given[finder.find(entry)].setdefault(label, entry.where)
         except SamosaError as error:
             faults.append(f"{entry.where}: {error}")
-            continue
-        (matched.news if is_news else matched.repeated).append(answer)
-        if entry.file and answer.id not in finder.ids:
-            matched.strangers[answer.id] = entry.file
-    if faults := list(dict.fromkeys(faults)):
-        more = [f"and {len(faults) - _MOST_LISTED} more"] * (len(faults) > _MOST_LISTED)
+        if len(faults) > _MOST_LISTED:
+            break
+    matched = {}
+    for id, places in given.items():
+        news = [label for label in places if (id, label) not in earlier]
+        matched[id], *others = news or list(places)[:1]
+        if others:
+            first, other = matched[id], others[0]
+            faults.append(
+                f"{places[other]}: {other!r}, but {places[first]} calls that image {first!r}."
+            )
+    if faults:
+        more = ["and more"] * (len(faults) > _MOST_LISTED)
         raise SamosaError("\n  ".join(["Nothing was imported:", *faults[:_MOST_LISTED], *more]))
     return matched
+
+
+def _label(entry: Entry, labels: Labels) -> str:
+    label = labels.meant_by(entry.label)
+    for name in entry.within:
+        if name in labels and labels.meant_by(name) != label:
+            raise SamosaError(f"its folder {name!r} lies inside the folder {entry.label!r}.")
+    return label
 
 
 def _as_uploaded(name: str) -> str:

@@ -47,16 +47,17 @@ class Predictions(NamedTuple):
     unusable: dict[str, str]  # the reason, by path
 
     def save(self, path: str | Path) -> None:
-        check_replaceable(Path(path))
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        write_table(Path(path), _COLUMNS, self.rows)
+        path = Path(path).expanduser()
+        check_replaceable(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_table(path, _COLUMNS, self.rows)
 
 
 def check_replaceable(path: Path) -> None:
     """Predictions replace earlier predictions, and nothing else."""
-    if path.exists():
+    if path.exists() and path.stat().st_size:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            if file.readline(100).strip() not in ("", ",".join(_COLUMNS)):
+            if file.readline(100).strip() != ",".join(_COLUMNS):
                 raise SamosaError(f"{path} exists and holds no predictions. Choose another --out.")
 
 

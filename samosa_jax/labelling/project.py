@@ -1,4 +1,4 @@
-"""The steps of a labelling project. Each is also a command of the same name.
+"""The steps of a labelling project. Each is also a command.
 
 Modules that need JAX are imported by the steps that use them, so that the others start at once.
 """
@@ -6,7 +6,7 @@ Modules that need JAX are imported by the steps that use them, so that the other
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from samosa_jax.errors import SamosaError
 from samosa_jax.files import check_vacant
@@ -35,7 +35,7 @@ class Project:
         cls,
         path: str | Path,
         images: str | Path,
-        classes: Sequence[str] = (),
+        classes: str | Sequence[str] = (),
         examples: str | Path | None = None,
         *,
         encoder: str | None = None,
@@ -70,7 +70,7 @@ class Project:
                 Ledger.create(project.path, settings)
         with ProjectFolder.open(project.path) as folder:
             check_same(folder, settings)
-            unusable = import_entries(folder, str(examples), entries, ()).unusable
+            unusable = import_entries(folder, str(examples), entries).unusable
             for path, reason in unusable.items():
                 logging.getLogger(__name__).warning(f"Left out the example {path}: {reason}")
             Survey(folder)
@@ -86,32 +86,43 @@ class Project:
             return ask(folder, budget, strategy, seed, audit)
 
     def label(
-        self, answers: str | Path | Mapping[str, str] | None, add_classes: Sequence[str] = ()
+        self,
+        answers: str | Path | Mapping[Any, str | None] | None,
+        add_classes: str | Sequence[str] = (),
+        force: bool = False,
     ) -> Imported:
-        """Imports a table, a Label Studio export, class folders, or labels by path."""
+        """Imports a table, a Label Studio export, class folders, or labels by path or id.
+
+        A file's answer that has been corrected since it was first given counts only with `force`.
+        """
+        if isinstance(answers, str | Path):
+            source, entries = str(answers), read_answers(_path(answers))
+        else:
+            source, force = "Python" if answers else "a class", True
+            entries = [_entry(str(image), label) for image, label in (answers or {}).items()]
         with ProjectFolder.open(self.path) as folder:
-            if isinstance(answers, str | Path):
-                return import_entries(
-                    folder, str(answers), read_answers(_path(answers)), add_classes
-                )
-            entries = [Entry(str(k), label, path=str(k)) for k, label in (answers or {}).items()]
-            return import_entries(
-                folder, "Python" if answers else "--add-class", entries, add_classes
-            )
+            return import_entries(folder, source, entries, add_classes, force)
 
     def undo(self) -> str:
         """Takes back the last import, and gives the name of its source."""
         with ProjectFolder.open(self.path) as folder:
             return folder.ledger.undo()
 
+    def withdraw(self, query: int) -> int:
+        """Returns a query's unanswered images to the pool, and counts them. Its folder stays."""
+        with ProjectFolder.open(self.path) as folder:
+            if query not in folder.ledger.strategies():
+                raise SamosaError(f"There is no query {query}. `samosa status` lists them.")
+            return folder.ledger.withdraw(query)
+
     def relocate(self, images: str | Path) -> tuple[int, int]:
         """Gives how many of the images last seen are there, and how many there were."""
         with ProjectFolder.open(self.path) as folder:
-            seen, found = folder.ledger.files(), scan(_path(images)).files
+            seen, found = folder.ledger.files(), scan(_path(images), identify=folder.identify).files
             before = {each.id for each in seen}
             if not (same := before & {each.id for each in found}) and before:
                 raise SamosaError(f"None of the project's images is in {images}.")
-            folder.ledger.update_files(found, gone=[each.path for each in seen])
+            folder.ledger.update_files(found, {f.path for f in seen} - {f.path for f in found})
             folder.ledger.set_settings({"images": ways_to(_path(images), self.path)})
             return len(same), len(before)
 
@@ -144,6 +155,12 @@ def _model(folder: ProjectFolder) -> "Model":
     from samosa_jax.labelling.survey import Survey
 
     return Survey(folder).learning().model
+
+
+def _entry(image: str, label: object) -> Entry:
+    if not isinstance(label, str | None):
+        raise SamosaError(f"The label of {image} is {label!r}. Give text, or None for no answer.")
+    return Entry(image, label or "", path=image)
 
 
 def _path(path: str | Path) -> Path:

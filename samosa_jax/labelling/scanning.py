@@ -37,6 +37,7 @@ def scan(
     folder: Path,
     seen: Iterable[File] = (),
     remember: Callable[[list[File]], None] = lambda files: None,
+    identify: Callable[[Path], str] = content_id,
 ) -> Scan:
     """Reads only the files that differ from those `seen`, and hands them to `remember` in parts."""
     if not folder.is_dir():
@@ -48,17 +49,17 @@ def scan(
     files = [each for each in seen if stamps.get(each.path) == each.stamp]
     new = sorted(stamps.keys() - {each.path for each in files})
 
-    def identify(paths: list[str]) -> list[File]:
+    def read(paths: list[str]) -> list[File]:
         found = []
         for path in paths:
             try:
-                found.append(File(path, content_id(folder / path), stamps[path]))
+                found.append(File(path, identify(folder / path), stamps[path]))
             except OSError as error:
                 unusable[path] = reason_for(error)
         return found
 
     with progress("Reading files") as report:
-        for found in map_in_order(identify, batches(new, 1024)):
+        for found in map_in_order(read, batches(new, 1024)):
             remember(found)
             files += found
             report(len(files), len(stamps))

@@ -21,7 +21,7 @@ _ENCODER_SIDE, _NETWORK_SIDE, _LARGEST_SIDE = 112, 64, 1024
 
 def settings_for(
     images: Path,
-    classes: Sequence[str],
+    classes: str | Sequence[str],
     examples: Sequence[Entry],
     encoder: str | None,
     side: int | None,
@@ -56,10 +56,8 @@ def check_same(folder: ProjectFolder, settings: dict[str, Any]) -> None:
         )
 
 
-def _classes(names: Sequence[str], examples: Sequence[Entry]) -> tuple[str, ...]:
+def _classes(names: str | Sequence[str], examples: Sequence[Entry]) -> tuple[str, ...]:
     shown = {each.label: each.where for each in examples if each.label}
-    if isinstance(names, str):
-        names = [name for name in names.split(",") if name.strip()]
     classes = new_classes(names or [n for n in shown if fold(n) not in (IRRELEVANT, SKIP)])
     if not classes:
         raise SamosaError("Name the classes with --classes=cat,dog, or show them with --examples.")

@@ -58,7 +58,7 @@ class Status:
         few = [name for name, count in sizes.items() if count < _FEW]
         hits = [each.hits for each in self.queries if each.hits.total]
         if self.queries and (last := self.queries[-1]).unanswered == last.asked:
-            return f"Answer query {last.number}, and hand it in with `samosa label`."
+            return f"Answer query {last.number}, or withdraw it with `undo --query={last.number}`."
         if not self.pool:
             return "Every image has been asked about."
         if self.estimate and min(each.interval[0] for each in self.estimate) >= _GOOD:
@@ -69,7 +69,9 @@ class Status:
             listed = ", ".join(few[:5]) + (f" and {len(few) - 5} more" if few[5:] else "")
             return f"Go on: there are fewer than {_FEW} examples of {listed}."
         if not self.estimate or self.estimate.recall.total < 30:
-            return "Queries still find relevant images. Go on, or audit more to see if you need to."
+            return (
+                "Go on, or audit more: it takes 30 relevant audit images to judge the classifier."
+            )
         return f"Go on: the audit does not yet show {_GOOD:.0%} found and {_GOOD:.0%} right."
 
 

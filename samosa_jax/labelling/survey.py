@@ -1,8 +1,9 @@
 """A project as it stands now, with every image embedded."""
 
-import bisect
 import collections
 from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from samosa_jax.config import Config
 from samosa_jax.files import building_folder
@@ -14,22 +15,44 @@ from samosa_jax.labelling.status import Share, Status, describe_queries, estimat
 from samosa_jax.labelling.vocabulary import IRRELEVANT, SKIP
 from samosa_jax.training.process import prepare_process
 
+_SAME_LOOK = 0.1
+
 
 class Survey:
     def __init__(self, folder: ProjectFolder) -> None:
         prepare_process()
         self._folder, self._encoder = folder, _own_encoder(folder)
-        self.labels, self.asked = folder.ledger.labels(), folder.ledger.asked()
-        self.paths = folder.scan.paths()
-        # An answer goes on teaching after its photo is deleted.
-        examples = folder.examples()
-        wanted = {id: examples.get(id) for id in self.labels} | self.paths
-        self._encoded = cached_inputs(self._encoder, folder.features, folder.images, wanted)
+        self.asked = folder.ledger.asked()
+        self._embed()
+        if edits := self._find_edits():
+            folder.keep_ids(edits)
+            self._embed()
         self.unusable = folder.scan.unusable_with(self._encoded.unreadable)
         folder.list_unusable(self.unusable)
         self.images = [id for id in self._encoded.ids if id in self.paths]
-        seen = {*self.labels, *(each.id for each in self.asked)}
-        self.pool = [id for id in self.images if id not in seen]
+        self.pool = [id for id in self.images if id not in self._seen]
+
+    def _embed(self) -> None:
+        folder, examples = self._folder, self._folder.examples()
+        self.labels, self.paths = folder.ledger.labels(), folder.scan.paths()
+        self._seen = {*self.labels, *(each.id for each in self.asked)}
+        # An answer goes on teaching after its photo is deleted.
+        wanted = {id: examples.get(id) for id in self._seen} | self.paths
+        self._encoded = cached_inputs(self._encoder, folder.features, folder.images, wanted)
+        self._row_of = {id: row for row, id in enumerate(self._encoded.ids)}
+
+    def _find_edits(self) -> dict[str, str]:
+        """Photos that were tagged or saved again in place, and look as they did: new id to old."""
+        former, edits = self._folder.ledger.former_ids(), {}
+        taken = {each.id for each in self.asked}
+        for path, id, _ in self._folder.scan.files:
+            old = former.get(path, id)
+            is_replaced = old in self._seen and old not in self.paths and id not in taken
+            if is_replaced and {id, old} <= self._row_of.keys():
+                before, now = (np.float32(self._encoded.inputs[self._row_of[i]]) for i in (old, id))
+                if np.std(now - before) < _SAME_LOOK * np.std(before):
+                    edits[id] = old
+        return edits
 
     def learning(self, newly_audited: Collection[str] = ()) -> Learning:
         stored = self._folder.settings["network"]
@@ -47,12 +70,12 @@ class Survey:
     def predict(self, learning: Learning, ids: Sequence[str]) -> list[str]:
         if not ids:
             return []
-        rows = [bisect.bisect_left(self._encoded.ids, id) for id in ids]
+        rows = [self._row_of[id] for id in ids]
         model = learning.model
         return [model.labels[i] for i in model.classify(self._encoded.inputs[rows]).argmax(1)]
 
     def status(self) -> Status:
-        ledger, embedded = self._folder.ledger, set(self._encoded.ids)
+        ledger, embedded = self._folder.ledger, self._row_of.keys()
         audited = {each.id for each in self.asked if each.audit}
         judged = [id for id in audited & embedded if self.labels.get(id, SKIP) != SKIP]
         found = None

@@ -33,4 +33,4 @@ class Entry(NamedTuple):
     id: str | None = None
     path: str | None = None  # as written: relative to the images folder, absolute, or a bare name
     file: Path | None = None  # the image itself, if the answer came as one in a class folder
-    source: Path | None = None  # the table or export, or the folder that holds the class folders
+    within: tuple[str, ...] = ()  # the folders between the class folder and `file`

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import jax
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 
 from samosa_jax.models import Outputs
 from samosa_jax.strategies.base import Arrays, History, Selection, Strategy, top
@@ -44,7 +44,6 @@ def cover(points: np.ndarray, covered: np.ndarray, weights: np.ndarray, budget: 
 
 
 class Herding(Strategy):
-    temperature: PositiveFloat = 2.5  # widens the band of doubt
     shortlist: PositiveInt = 2000  # of the most doubtful images; at least twice the budget
 
     reads_labelled = True
@@ -54,7 +53,9 @@ class Herding(Strategy):
 
     def summarize(self, outputs: Mapping[str, Outputs]) -> Mapping[str, jax.Array]:
         logits, features, _ = outputs["classifier"]
-        doubt = least_margin(jax.nn.softmax(logits / self.temperature))
+        # Without this, the many unknowns' slight doubt would outweigh the few real cases.
+        relevance = jax.nn.sigmoid(logits[:-1].max() - logits[-1])
+        doubt = least_margin(jax.nn.softmax(logits)) * relevance
         return {"doubt": doubt, "class": logits[:-1].argmax(), "features": features}
 
     def select(
@@ -63,7 +64,7 @@ class Herding(Strategy):
         short, doubt, _ = top(outputs["doubt"], max(self.shortlist, 2 * budget))
         classes = outputs["class"][short]
         # Halfway to equal shares, so that a class with few doubtful images still gets picks.
-        weights = doubt / np.sqrt(np.bincount(classes, doubt)[classes] + 1e-12)
+        weights = doubt / np.sqrt(np.bincount(classes, doubt)[classes] + 1e-30)
         features = outputs["features"][short]
         picks, scores, _ = cover(features, history.outputs["features"], weights, budget)
         return Selection(short[picks], scores)

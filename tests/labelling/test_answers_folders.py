@@ -17,4 +17,4 @@ def test_the_top_folder_is_the_label_and_only_images_count(tmp_path):
         (tmp_path / name).write_bytes(b"text" if name.endswith(("db", "txt")) else b"\xff\xd8\xff")
     entries = read_answers(tmp_path)
     assert {e.file: (e.label, e.id) for e in entries} == {tmp_path / k: v for k, v in meant.items()}
-    assert {(e.path, e.source) for e in entries} == {(None, tmp_path)}
+    assert {e.path for e in entries} == {None}

@@ -64,7 +64,7 @@ def test_only_what_a_person_submitted_is_an_answer(tmp_path, annotations, labels
     task = {"id": 7, "data": OURS, "predictions": guesses, "drafts": guesses}
     file = as_json(tmp_path, [{**task, "annotations": annotations}])
     assert read_answers(file) == [
-        ("export.json, task 7", label, ID, "=x.jpg", None, file) for label in labels
+        ("export.json, task 7", label, ID, "=x.jpg", None, ()) for label in labels
     ]
 
 

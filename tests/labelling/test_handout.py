@@ -105,11 +105,11 @@ def test_a_query_folder_says_what_its_table_and_its_folders_say(query, picks):
     first.rename(sorting / "=café" / first.name)
     (query / "fox").mkdir()
     second.rename(query / "fox" / second.name)
-    assert [(e.id, e.label, e.source) for e in read_answers(query) if e.label] == [
-        (picks[2].id, "cat", table),
-        (None, "skip", query / "labels.txt"),
-        (picks[0].id, "=café", sorting),
-        (picks[1].id, "fox", query),
+    assert [(e.id, e.label) for e in read_answers(query) if e.label] == [
+        (picks[2].id, "cat"),
+        (None, "skip"),
+        (picks[0].id, "=café"),
+        (picks[1].id, "fox"),
     ]
 
 

@@ -46,7 +46,7 @@ def test_the_classifier_equals_scikit_learns_ridge():
     labels = np.array([0, 0, 0, 1, 3, 3])  # class 2 has no example, and 3 is irrelevant
     head = least_squares(points, Examples(np.arange(6), labels), 3)["params"]["head"]
     inputs = np.column_stack([points, np.full(50, 0.3)])
-    weights = [(10 / 3) ** 0.3] * 3 + [10**0.3, 1, 1] + [20 / 50] * 50
+    weights = [(10 / 3) ** 0.3] * 3 + [10**0.3, 1, 1] + [0.02] * 50
     for each in (0, 1):
         targets = np.append(labels == each, np.zeros(50))
         ridge = Ridge(1, fit_intercept=False).fit(np.vstack([inputs[:6], inputs]), targets, weights)

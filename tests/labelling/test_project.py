@@ -4,6 +4,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import filelock
 import numpy as np
@@ -198,8 +199,8 @@ def test_repeating_an_import_is_harmless_and_undo_takes_back_one_change(project,
     first = query.picks[0]
     fix = project.label(table(tmp_path / "fix.csv", "id,label", f"{first.id},skip"))
     assert fix.corrected == [(first.path, truth(photos / first.path), "skip")]
-    for old in (answers, query.folder, tmp_path / "copy.csv"):
-        assert project.label(old).outdated == 1 and labels(project)[first.id] == "skip"
+    for old in (answers, query.folder, shutil.copy(answers, tmp_path / "another name.csv")):
+        assert len(project.label(old).outdated) == 1 and labels(project)[first.id] == "skip"
 
     for state in (states[1], states[0], {}):
         project.undo()
@@ -209,17 +210,91 @@ def test_repeating_an_import_is_harmless_and_undo_takes_back_one_change(project,
     assert sum(project.label(answers).new.values()) == 6
 
 
-def test_a_table_can_correct_itself_back_and_forth(project, photos, tmp_path):
-    for label in ("red", "green", "red"):
-        project.label(table(tmp_path / "t.csv", "path,label", f"0/1.png,{label}"))
-        assert labels(project)[content_id(photos / "0/1.png")] == label
+def test_a_correction_is_corrected_back_by_force(project, photos, tmp_path):
+    for label, force, stands in [("red", 0, "red"), ("green", 0, "green"), ("red", 1, "red")]:
+        project.label(table(tmp_path / "t.csv", "path,label", f"0/1.png,{label}"), force=force)
+        assert labels(project)[content_id(photos / "0/1.png")] == stands
+
+
+def test_a_dragged_copy_corrects_the_table_beside_it_but_a_nested_folder_is_refused(project):
+    query = project.next(1)
+    fill(query.folder / "labels.csv", lambda row: "red")
+    project.label(query.folder)
+    sorting = query.folder / "to-sort"
+    shutil.move(next(sorting.glob("*.png")), sorting / "green")
+    assert project.label(query.folder).corrected == [(query.picks[0].path, "red", "green")]
+    shutil.move(sorting / "green", sorting / "irrelevant")
+    with pytest.raises(SamosaError, match="'green' lies inside"):
+        project.label(query.folder)
+
+
+def test_every_table_that_was_saved_into_a_query_counts(project):
+    query = project.next(4)
+    fill(
+        Path(shutil.copy(query.folder / "labels.csv", query.folder / "mine (1).CSV")),
+        lambda _: "red",
+    )
+    table(query.folder / "notes.txt", "ask about the blurred ones")
+    table(query.folder / "~$labels.xlsx", "a lock")
+    assert project.label(query.folder).new == {"red": 4}
+
+
+def test_a_withdrawn_query_keeps_its_answers_and_frees_the_rest(project):
+    query = project.next(100)
+    project.label({query.picks[0].id: "red", query.picks[1].path: None})
+    assert project.withdraw(1) == 59 and len(project.next(100).picks) == 59
+
+
+def test_a_tagged_photo_keeps_its_answer_and_its_place_in_the_audit(project, photos):
+    query = project.next(5, audit=10)
+    project.label(answer_truly(query, photos))
+    before = project.status()
+    for tag in (b"a tag", b"another"):
+        for each in query.picks:
+            with (photos / each.path).open("ab") as file:
+                file.write(tag)
+        assert project.status() == before
+    (photos / query.picks[-1].path).rename(photos / "moved.png")
+    assert project.status() == before
+    with (photos / "moved.png").open("ab") as file:
+        file.write(b"a third")
+    project.label({"moved.png": "skip"})
+    assert sum(project.status().counts.values()) == 7 and labels(project)[each.id] == "skip"
+
+
+def test_a_path_never_means_another_photo(project, photos, tmp_path):
+    gone = content_id(paint(photos / "x.png", "red", 90))
+    paint(photos / "trip/x.png", "red", 91)
+    project.status()
+    (photos / "x.png").unlink()
+    outside, before = paint(tmp_path / "backup/photos/1/1.png", "red", 92), labels(project)
+    project.label({"x.png": "red", outside: "red"})
+    assert labels(project).keys() - before.keys() == {gone, content_id(outside)}
+
+
+def test_a_copied_project_uses_its_own_photos_and_no_strangers(project, photos, tmp_path):
+    for name in ("project", "photos"):
+        shutil.copytree(tmp_path / name, tmp_path / "copy" / name)
+    paint(tmp_path / "copy/photos/new.png", "red", 93)
+    assert Project(tmp_path / "copy/project").status().images == 61
+    paint(tmp_path / "home/photos/0/0.png", "red", 94)
+    assert Project(project.path.rename(tmp_path / "home/project")).status().images == 60
+
+
+def test_one_class_and_three_photos(tmp_path, encoder):
+    photos = [paint(tmp_path / "photos" / f"{i}.png", "red", i) for i in range(3)]
+    project = Project.init(
+        tmp_path / "p", photos[0].parent, "red", encoder=str(encoder), image_size=28
+    )
+    project.label({"0.png": "red"})
+    assert {row.label for row in project.predict(photos[0].parent).rows} == {"red"}
 
 
 def test_a_new_class_leaves_old_answers_their_meaning(project, photos):
     files = sorted(photos.rglob("*.png"))[:24]
     given = {file: "aardvark" if colour_of(file) == "blue" else truth(file) for file in files}
     project.label({file: label for file, label in given.items() if label != "aardvark"})
-    project.label(given, add_classes=["aardvark"])
+    project.label(given, add_classes="aardvark")
     said = {colour_of(photos / path): label for path, label, _ in project.predict(photos).rows}
     assert said == {"red": "red", "green": "green", "blue": "aardvark", "grey": "irrelevant"}
     project.undo()
@@ -262,7 +337,9 @@ def test_a_half_filled_table_is_never_overwritten(project, photos, monkeypatch, 
     assert project.next(3).folder.name == "003"
     assert cli.main(["predict", str(project.path), str(photos), f"--out={first}"]) == 1
     assert cli.main(["export", str(project.path), f"--out={first.parent}"]) == 1
-    assert capsys.readouterr().err.count("Choose another") == 2
+    own = table(photos.parent / "own.csv", "", "path,label", "0/1.png,red")
+    assert cli.main(["predict", str(project.path), str(photos), f"--out={own}"]) == 1
+    assert capsys.readouterr().err.count("Choose another") == 3
     assert (first.read_bytes(), second.read_bytes()) == before
     assert project.label(second).new == {"skip": 3}
 
@@ -274,7 +351,9 @@ def test_photos_come_go_and_move_and_each_is_embedded_once(project, photos, embe
     moved.rename(photos / "moved.png")
     deleted.unlink()
     paint(photos / "new.png", "red", 500)
-    paint(moved, "grey", 501)  # another photo under the old name
+    paint(
+        moved, "red" if colour_of(photos / "moved.png") == "blue" else "blue", 501
+    )  # another photo under the old name
     assert sum(project.label(answers).new.values()) == 6
     status = project.status()
     assert (status.images, status.pool, sum(embedded)) == (61, 56, 2)

@@ -15,7 +15,8 @@ def read_class_folders(folder: Path, ignore: Container[str] = ()) -> list[Entry]
         inside = file.relative_to(folder)
         label = inside.parts[0] if len(inside.parts) > 1 else ""
         if label not in ignore and is_image(str(file)):
-            entries.append(Entry(str(file), label, id_in_name(file.name), file=file, source=folder))
+            id, within = id_in_name(file.name), inside.parts[1:-1]
+            entries.append(Entry(str(file), label, id, file=file, within=within))
     return entries
 
 

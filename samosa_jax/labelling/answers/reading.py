@@ -1,5 +1,6 @@
 """Chooses the reader for what the person handed in."""
 
+import re
 from pathlib import Path
 
 from samosa_jax.data.damage import reading
@@ -20,18 +21,25 @@ def read_answers(source: Path) -> list[Entry]:
     """Every answer in `source`, unanswered and contradictory ones included."""
     with reading(source, REMEDY):
         if not source.is_dir():
-            return [entry._replace(source=source) for entry in _read_file(source)]
+            return _read_file(source)
         if (source / layout.SORTING).is_dir() or (source / layout.SHEET).is_file():
             return _read_query(source)
         return read_class_folders(source)
 
 
 def _read_query(folder: Path) -> list[Entry]:
-    """Includes the table as saved in another format, and class folders made beside it."""
-    tables = sorted(folder.glob(f"{Path(layout.TABLE).stem}.*"))
-    sources = [*(t for t in tables if t.suffix.lower() in _TABLES), *folder.glob(layout.SORTING)]
+    """Includes tables and exports that were saved into it, and class folders made in it."""
+    saved = [*folder.iterdir(), *folder.glob(f"{layout.LABEL_STUDIO}/*")]
+    sources = [*filter(_may_hold_answers, sorted(saved)), *folder.glob(layout.SORTING)]
     entries = [entry for source in sources for entry in read_answers(source)]
     return entries + read_class_folders(folder, ignore=(layout.SORTING, layout.LABEL_STUDIO))
+
+
+def _may_hold_answers(file: Path) -> bool:
+    name = file.name.lower()
+    if name.startswith((".", "~")) or name == layout.TASKS:  # the first are spreadsheets' locks
+        return False
+    return name.endswith((*_TABLES, ".json")) and not re.fullmatch(r"(?!labels).*\.txt", name)
 
 
 def _read_file(file: Path) -> list[Entry]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from samosa_jax.labelling.handout.layout import TASK_ID, TASK_LABEL
+from samosa_jax.labelling.handout.layout import TASK_ID, TASK_LABEL, TASKS
 from samosa_jax.labelling.handout.previews import Preview
 from samosa_jax.labelling.vocabulary import Pick
 from samosa_jax.spreadsheet import printable, spreadsheet_safe
@@ -18,7 +18,7 @@ def write_label_studio(
 ) -> None:
     folder.mkdir()
     (folder / "config.xml").write_text(_config(labels), encoding="utf-8")
-    with (folder / "tasks.json").open("w", encoding="utf-8") as file:
+    with (folder / TASKS).open("w", encoding="utf-8") as file:
         json.dump(list(map(_task, picks, previews)), file, indent=1)
 
 

@@ -4,6 +4,7 @@ TABLE = "labels.csv"
 SHEET = "contact-sheet.html"
 SORTING = "to-sort"  # copies of the images, loose beside one empty folder for each answer
 LABEL_STUDIO = "label-studio"
+TASKS = "tasks.json"  # in that folder
 
 COLUMNS = ("id", "path", "label", "suggestion")
 FIRST_ROW = 2  # as a spreadsheet counts: the header is row 1
