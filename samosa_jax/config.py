@@ -39,12 +39,15 @@ Width = Annotated[int, Field(ge=1, le=512)]
 RECIPES: dict[str, dict[str, Any]] = {
     "plain": {},
     "fast": {
-        "train.epochs": 50,
+        "train.epochs": 150,
+        "train.selector_share": 0.2,
+        "train.batch_size": 64,
         "train.schedule": "one_cycle",
-        "train.learning_rate": 0.05,
+        "train.learning_rate": 0.1,
         "train.nesterov": True,
-        "train.weight_decay": 2e-3,
+        "train.weight_decay": 5e-3,
         "train.label_smoothing": 0.1,
+        "train.mixup": True,
         "augment.rotation": 0,
     },
 }
@@ -148,6 +151,7 @@ class AugmentConfig(Settings):
 class TrainConfig(Settings):
     recipe: Literal["plain", "fast"] = "plain"  # see `RECIPES`
     epochs: PositiveInt = 300
+    selector_share: Share = 1.0  # of the epochs, for every network but the target
     batch_size: Annotated[int, Field(ge=2, le=65_536)] = 128
     learning_rate: PositiveFloat = 0.01
     schedule: Literal["steps", "one_cycle"] = "steps"
@@ -158,11 +162,22 @@ class TrainConfig(Settings):
     nesterov: bool = False
     weight_decay: NonNegativeFloat = 5e-4
     label_smoothing: Rate = 0.0
+    mixup: bool = False
     mean_teacher: bool = False
     average: bool = False
     snapshots: Annotated[int, Field(ge=2, le=100)] = 5
     snapshots_from: Share = 0.8
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    @property
+    def selector_epochs(self) -> int:
+        return max(1, round(self.selector_share * self.epochs))
+
+    @pydantic.model_validator(mode="after")
+    def _check_one_variant(self) -> Self:
+        if self.mixup and self.mean_teacher:
+            raise ValueError("train.mean_teacher does not mix images. Set train.mixup to false.")
+        return self
 
 
 class RuntimeConfig(Settings):

@@ -13,5 +13,6 @@ def get_sweep() -> list[dict]:
         {STRATEGY: "samosa", "strategy.rho": 0},
         {STRATEGY: "eoal"},
         {STRATEGY: "samosa_l"},
+        *grid({"train.recipe": "fast"}, vary(STRATEGY, ["random", "samosa", "herding"])),
     ]
     return grid({"config": "cifar100_small", "eval.rounds": (3,)}, arms, vary("seed", [1, 15, 42]))

@@ -17,6 +17,7 @@ from samosa_jax.report.runs import Run, find_runs
 from samosa_jax.report.statistics import estimate, paired_difference
 from samosa_jax.strategies import make_strategy
 from samosa_jax.training.engine import with_needs
+from samosa_jax.training.networks import TARGET
 
 Arm = dict[int, Run]  # by seed
 
@@ -27,12 +28,12 @@ def image_passes(run: Run) -> int:
     SAM counts twice, and the average's statistics take one epoch. Scoring is not counted.
     """
     agenda = Agenda(run.config, make_strategy(run.config.strategy))
-    total = 0
+    train, total = run.config.train, 0
     for each in run.rounds:
         readouts = set(agenda.readouts(each.round, pool_size=1))
         epochs = {
-            network: run.config.train.epochs * (2 if network.rho else 1)
-            for network in with_needs([readout.network for readout in readouts])
+            net: (train.epochs if net == TARGET else train.selector_epochs) * (2 if net.rho else 1)
+            for net in with_needs([readout.network for readout in readouts])
         }
         for readout in readouts:
             epochs[readout.network] += readout.weights == "average"

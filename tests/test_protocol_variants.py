@@ -63,3 +63,18 @@ def test_a_resized_crop_equals_pillows():
     expected = Image.fromarray(image).resize((16, 16), Image.Resampling.BILINEAR, (2, 4, 14, 12))
     found = distortions.enlarge(np.float32(image), np.array([4, 2]) / 16, np.array([8, 12]) / 16)
     np.testing.assert_allclose(found, expected, atol=1.1)
+
+
+def test_held_out_images_are_never_labelled_and_replace_the_test_set(tmp_path):
+    config = quick(strategy__name="random", data__validation_fraction=0.25, query__budget=2000)
+    train, known = load_dataset("digits").train, list(range(5))
+    oracle, other = (Oracle(train.labels, known, config.data, Seed(seed)) for seed in "12")
+    np.testing.assert_array_equal(oracle.held_out, other.held_out)
+    assert len(oracle.held_out) == round(len(train.labels) / 4)
+
+    first, last = run_experiment(config, tmp_path)  # the one query takes the whole pool
+    rows = [*oracle.initial.rows, *first.picked, *oracle.held_out]
+    assert sorted(rows) == list(range(len(train.labels)))
+    tested = oracle.held_out[train.labels[oracle.held_out] < 5]
+    predicted = load_target(tmp_path).probabilities(train.images[tested]).argmax(1)
+    assert last.accuracy == np.mean(predicted == train.labels[tested])

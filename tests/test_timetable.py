@@ -33,3 +33,10 @@ def test_the_st_conal_schedule_and_snapshots():
     table = timetable(2000, load_config("st_conal_cifar100").train)
     assert table.snapshot_steps() == tuple(16 * epoch for epoch in (160, 170, 180, 190, 200))
     assert [table.rates(step)[0] for step in (0, 16 * 160 - 1, 16 * 160)] == [0.1, 0.1, 0.05]
+
+
+def test_one_cycle_rises_for_a_fifth_and_falls_to_zero():
+    table = timetable(20, TrainConfig(epochs=5, batch_size=10, schedule="one_cycle"))
+    heights = [4, 12, 15, 13, 11, 9, 7, 5, 3, 1]  # in sixteenths, at the middle of each step
+    rates = [table.rates(step)[0] for step in range(table.steps)]
+    np.testing.assert_allclose(rates, np.array(heights) / 16 * 0.01)

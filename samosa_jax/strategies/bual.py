@@ -71,7 +71,7 @@ class NegativeNetwork(Network):
         return table.with_recipe(snapshots=SNAPSHOTS, snapshots_from=1 / SNAPSHOTS)
 
     def start(self, needed: list[Variables], num_images: int) -> Variables:
-        return {kind: needed[0][kind] for kind in ("params", "batch_stats")}
+        return {kind: needed[0][kind] for kind in ("params", "batch_stats") if kind in needed[0]}
 
 
 class Bual(NetworkStrategy):

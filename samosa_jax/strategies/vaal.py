@@ -119,7 +119,11 @@ class AdversarialNetwork(Network):
         steps = max(1, round(images / size)) * (1 if self.task else 2)
         table = WithPool(plain.examples, plain.recipe, plain.seed, pool, size, steps)
         return table.with_recipe(
-            epochs=1, batch_size=2 * size, learning_rate=LEARNING_RATE, decay_at=()
+            epochs=1,
+            batch_size=2 * size,
+            learning_rate=LEARNING_RATE,
+            schedule="steps",
+            decay_at=(),
         )
 
     def start(self, needed: list[Variables], num_images: int) -> Variables:

@@ -21,6 +21,7 @@ from samosa_jax.training.feed import Feed
 from samosa_jax.training.fit import Fitted, Job, fit, overlay
 from samosa_jax.training.learner import Learner
 from samosa_jax.training.mean_teacher import MeanTeacher
+from samosa_jax.training.mixup import Mixup
 from samosa_jax.training.networks import TARGET, Material, Network, Readout
 from samosa_jax.training.predict import Predictor
 from samosa_jax.training.progress import Report, ignore
@@ -52,8 +53,9 @@ class Engine:
 
     def variant(self, network: Network) -> Network:
         """How `network` trains under this run's settings."""
-        semi_supervised = network == TARGET and self.config.train.mean_teacher
-        return MeanTeacher(network.name) if semi_supervised else network
+        if network == TARGET and self.config.train.mean_teacher:
+            return MeanTeacher(network.name)
+        return Mixup(network.name) if network == TARGET and self.config.train.mixup else network
 
     def plain_learner(self, network: Network) -> Learner:
         """The model and its SGD, before `network` has its say."""
@@ -76,6 +78,8 @@ class Engine:
     def timetable(self, network: Network, material: Material, seed: Seed) -> Timetable:
         seed = Seed(str(self.config.seed)) if network.shared else seed
         plain = Timetable(self._examples(network, material), self.config.train, seed / network.name)
+        if network != TARGET:
+            plain = plain.with_recipe(epochs=plain.recipe.selector_epochs)
         return self.variant(network).timetable(plain, material)
 
     def train(
