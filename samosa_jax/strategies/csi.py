@@ -86,7 +86,7 @@ class WarmUpThenCosine(Timetable):
 
 @dataclasses.dataclass(frozen=True)
 class Csi(Network):
-    epochs: int | None = None  # None takes a third of train.epochs
+    epochs: int | None = None  # None takes a third of a selector's
     learning_rate: float = 0.01
 
     shared = True
