@@ -141,6 +141,34 @@ def test_an_unfinished_sweep_shows_what_is_missing(sweep):
     }
 
 
+def test_a_run_that_is_yet_to_be_extended_is_not_finished(tmp_path):
+    for name in "abcd":
+        write_run(tmp_path / name, settings(seed=ord(name)), [10, 20])
+    longer = {name: settings(seed=ord(name), query__rounds=2) for name in "abcd"}
+    write_run(tmp_path / "a", longer["a"], [10, 20, 30])
+    # The sweep has rewritten b's settings and has not reached c. The pool of d ran dry.
+    RunFolder(tmp_path / "b").write_description(
+        Description(longer["b"], ("a", "b"), "d", "float32"), []
+    )
+    rounds = tmp_path / "d/rounds.jsonl"
+    rounds.write_text(rounds.read_text().replace("0.25", "1.0"))
+    write_plan(tmp_path, longer)
+    states = [run.state for run in find_runs(tmp_path)[0]]
+    assert states == ["finished", "unfinished", "unfinished", "finished"]
+    assert texts(accuracy_table(results_in(tmp_path), None)) == {"samosa": ["30.00 1 of 3 seeds"]}
+    [group] = results_in(tmp_path).groups
+    assert group.due("precision", 1) == set(map(ord, "abc"))
+
+
+def test_a_row_that_a_table_leaves_out_is_named(tmp_path):
+    write_run(tmp_path / "a", settings(query__rounds=2), [10, 20, 30])
+    write_run(tmp_path / "b", settings("random", seed=2), [10, 20])
+    results = results_in(tmp_path)
+    assert "Left out, with no such result: random." in accuracy_table(results, None).caption
+    assert "Left out" not in accuracy_table(results, 1).caption
+    assert "no seed to pair: samosa." in difference_table(results, 1, "random").caption
+
+
 def test_the_command_writes_every_file_and_names_damaged_runs(sweep, capsys):
     (sweep / "entropy1/rounds.jsonl").write_text('{"round": 0, "kno')
     rounds = sweep / "entropy2/rounds.jsonl"

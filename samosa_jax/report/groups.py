@@ -74,7 +74,7 @@ class Group:
                 return index < config.query.rounds
             return index <= config.query.rounds and config.eval.includes(index)
 
-        waiting = (run for run in self.runs if run.state != "finished" and len(run.rounds) <= index)
+        waiting = (r for r in self.runs if r.state != "finished" and len(r.queries) <= index)
         return {
             *self.at(measure, index),
             *(r.config.seed for r in waiting if will_measure(r.config)),

@@ -45,7 +45,12 @@ class Run:
     def state(self) -> str:
         if not self.rounds:
             return "damaged" if self.damaged else "missing"
-        return "unfinished" if len(self.queries) == len(self.rounds) else "finished"
+        if len(self.queries) == len(self.rounds):
+            return "unfinished"
+        # With fewer queries than it should make, its pool ran dry or it is being extended.
+        could_go_on = any((each.recall or 0) < 1 for each in self.rounds[-2:-1])
+        is_short = len(self.queries) < self.config.query.rounds
+        return "unfinished" if is_short and could_go_on else "finished"
 
 
 def find_runs(root: Path) -> tuple[list[Run], dict[Path, str]]:
@@ -63,6 +68,11 @@ def find_runs(root: Path) -> tuple[list[Run], dict[Path, str]]:
             problems[folder] = str(error)
     twins = [(config, started[folder]) for folder, config in planned.items() if folder in started]
     learnt = _filled_in(twins)
+    for config, run in twins:
+        if config.query.rounds > run.config.query.rounds:  # the sweep has yet to extend it
+            query = run.config.query.model_copy(update={"rounds": config.query.rounds})
+            longer = run.config.model_copy(update={"query": query, "eval": config.eval})
+            started[run.folder] = dataclasses.replace(run, config=longer)
     missing = [
         Run(folder, config, _foresee(config, learnt), damaged=folder in problems)
         for folder, config in planned.items()

@@ -79,7 +79,7 @@ def accuracy_table(results: Results, index: int | None, measure: str = "accuracy
         caption += f" With {'; '.join(choices)}."
     if any(note.startswith("paper") for row in rows for cell in row for note in cell.notes):
         caption += f" The paper is {CREDIT}."
-    return Table(caption, header, _planned(rows))
+    return _planned(caption, header, rows, "no such result")
 
 
 def difference_table(results: Results, index: int | None, baseline: str) -> Table:
@@ -112,9 +112,8 @@ def difference_table(results: Results, index: int | None, baseline: str) -> Tabl
         "marks an interval that leaves out zero; none is corrected for the number of comparisons"
     )
     how = "one seed, which gives no interval" if usual == 1 else how
-    return Table(
-        f"Accuracy minus that of {baseline}, in points, {when}: {how}.", header, _planned(rows)
-    )
+    caption = f"Accuracy minus that of {baseline}, in points, {when}: {how}."
+    return _planned(caption, header, rows, "no seed to pair")
 
 
 def to_markdown(table: Table) -> str:
@@ -181,8 +180,12 @@ def _header(rounds: dict[str, int]) -> tuple[list[Cell], str]:
     return header, queries if same else "at each task's latest round"
 
 
-def _planned(rows: list[list[Cell]]) -> list[list[Cell]]:
-    return [row for row in rows if any(cell != _NOT_PLANNED for cell in row[1:])]
+def _planned(caption: str, header: list[Cell], rows: list[list[Cell]], lack: str) -> Table:
+    """Rows of nothing but dashes move to the caption."""
+    empty = [row for row in rows if all(cell == _NOT_PLANNED for cell in row[1:])]
+    if empty:
+        caption += f" Left out, with {lack}: {'; '.join(row[0].text for row in empty)}."
+    return Table(caption, header, [row for row in rows if row not in empty])
 
 
 def _only(counts: set[int]) -> int | None:
