@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -144,7 +145,13 @@ def test_the_estimate_counts_the_passes_that_are_left(monkeypatch):
     assert found == [5 * 32 * 9 + 3 * pool - 60, 2 * 32 * 9 + pool - 40]
 
 
-def test_a_dry_run_lists_the_runs_and_writes_nothing(sweep, tmp_path, capsys):
+def test_a_dry_run_lists_the_runs_and_writes_nothing(sweep, tmp_path, monkeypatch, capsys):
+    def call_here(seat, *work):  # as a worker would, but with this process's compiled programs
+        function, standings = pickle.loads(pickle.dumps(work))
+        return function(standings)
+
+    monkeypatch.setattr("samosa_jax.cli.sweep.call", call_here)
+    monkeypatch.setattr(estimate, "_TIMED_SECONDS", 0.05)
     assert cli.main([*sweep([1, 2]), "--dry-run", "--workers=1"]) == 0
     listed = capsys.readouterr().out
     assert listed.count("digits-trap.py_Trap") == 2 and "An estimate" in listed
