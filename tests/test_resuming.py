@@ -153,6 +153,22 @@ def test_a_damaged_checkpoint_is_named(finished):
         load_target(finished)
 
 
+def test_a_folder_from_version_0_1_opens(finished, unbroken):
+    stored = json.loads((finished / "config.json").read_text())
+    del stored["data"]["validation_fraction"]
+    for name in ("recipe", "selector_share", "schedule", "label_smoothing", "mixup"):
+        del stored["train"][name]
+    (finished / "config.json").write_text(json.dumps(stored))
+    shutil.rmtree(finished / "probes")
+    for name in ("times.json", "report.html"):
+        (finished / name).unlink()
+    assert load_target(finished).round == 2
+    with pytest.raises(SamosaError, match=r"train\.mixup was False"):
+        run_experiment(quick(train__mixup=True), finished)
+    assert run_experiment(quick(), finished) == unbroken[1]
+    assert (finished / "report.html").exists()
+
+
 def test_a_newer_format_is_refused(finished):
     stored = json.loads((finished / "config.json").read_text())
     (finished / "config.json").write_text(json.dumps(stored | {"format_version": 99}))
