@@ -1,17 +1,15 @@
 """The commands of a labelling project."""
 
-import argparse
 import itertools
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from shlex import quote
-from typing import NoReturn
 
 from PIL import Image
 
 from samosa_jax.cli import COMMANDS
-from samosa_jax.errors import SamosaError
+from samosa_jax.cli.parsing import Parser
 from samosa_jax.labelling.folder import UNUSABLE
 from samosa_jax.labelling.handout import layout
 from samosa_jax.labelling.project import Project
@@ -179,15 +177,12 @@ def export(arguments: list[str]) -> None:
     print(f"Exported. Use it with: samosa predict {quote(given.out)} DIR")
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(Parser):
     def __init__(self, command: str, project: str = "the project's folder") -> None:
         super().__init__(f"samosa {command}", description=COMMANDS[command][1], allow_abbrev=False)
         self.add_argument("project", help=project)
         # Pillow warns of photos that it goes on to read. Those that it refuses are listed.
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-
-    def error(self, message: str) -> NoReturn:
-        raise SamosaError(f"{message}\n{self.format_usage().strip()}")
 
 
 def _print_counts(found: Status, project: str) -> None:

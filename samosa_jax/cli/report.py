@@ -1,19 +1,11 @@
 """`samosa report`."""
 
-import argparse
-from typing import NoReturn
-
-from samosa_jax.errors import SamosaError
+from samosa_jax.cli.parsing import Parser
 from samosa_jax.report import write_report
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise SamosaError(f"{message}\n{self.format_usage().strip()}")
-
-
 def report(arguments: list[str]) -> None:
-    parser = _Parser(
+    parser = Parser(
         "samosa report",
         description="Turns all runs under DIR, finished or not, into DIR/report.html, with CSV, "
         "Markdown and LaTeX tables and PDF figures in DIR/report-files.",

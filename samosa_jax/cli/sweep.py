@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from samosa_jax.cli.run import overrides_in, parse_flags
+from samosa_jax.cli.parsing import overrides_in, parse_flags
 from samosa_jax.errors import SamosaError
 from samosa_jax.experiment.tensorboard import TensorBoardMonitor
 from samosa_jax.sweep import slurm
