@@ -18,7 +18,7 @@ from samosa_jax.strategies import STRATEGIES, make_strategy
 
 DIGEST = "data.digest"  # stands among the settings, since other images make another task
 NATIVE_SIDES = {"cifar10": 32, "cifar100": 32, "tinyimagenet": 64}
-_PLAN_VERSION = 1
+PLAN, PLAN_VERSION = "sweep.json", 1  # in which a sweep lists its runs
 _ROUNDS = pydantic.TypeAdapter(list[Round], config=pydantic.ConfigDict(allow_inf_nan=False))
 # None of these changes what a round measures.
 _INCIDENTAL = ("seed", "runtime.", "data.dir", "query.rounds", "eval.rounds")
@@ -60,8 +60,8 @@ def find_runs(root: Path) -> tuple[list[Run], dict[Path, str]]:
     problems: dict[Path, str] = {}
     for folder, files in _walk(root):
         try:
-            if "sweep.json" in files:
-                planned |= _read_plan(folder / "sweep.json")
+            if PLAN in files:
+                planned |= _read_plan(folder / PLAN)
             if "rounds.jsonl" in files or ("config.json" in files and _is_ours(folder, planned)):
                 started[folder] = _read_run(folder, problems)
         except (SamosaError, OSError) as error:
@@ -152,7 +152,7 @@ def _read_run(folder: Path, problems: dict[Path, str]) -> Run:
 def _read_plan(path: Path) -> dict[Path, Config]:
     try:
         plan = json.loads(path.read_text("utf-8"))
-        if plan["format_version"] > _PLAN_VERSION:
+        if plan["format_version"] > PLAN_VERSION:
             raise SamosaError(f"{path} is from a newer samosa_jax. Upgrade to read it.")
         return {path.parent / run["folder"]: Config.parse(run["config"]) for run in plan["runs"]}
     except (ValueError, KeyError, TypeError) as error:

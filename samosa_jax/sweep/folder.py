@@ -16,11 +16,10 @@ from samosa_jax.experiment.resuming import check_resumable
 from samosa_jax.experiment.run_folder import Description, RunFolder
 from samosa_jax.files import write_atomically
 from samosa_jax.report import write_report
+from samosa_jax.report.runs import PLAN, PLAN_VERSION
 from samosa_jax.seeds import Seed
 from samosa_jax.strategies import make_strategy
 from samosa_jax.sweep.grids import Run
-
-FORMAT_VERSION = 1
 
 
 class Setup(NamedTuple):
@@ -47,22 +46,22 @@ def opened(workdir: Path, runs: Sequence[Run]) -> Iterator[None]:
     if RunFolder(workdir).holds_work():
         raise SamosaError(f"{workdir} is one run's folder. Give the sweep another --workdir.")
     with RunFolder(workdir).writing():
-        _write_index(workdir, runs)
+        _write_plan(workdir, runs)
         yield
 
 
-def _write_index(workdir: Path, runs: Sequence[Run]) -> None:
+def _write_plan(workdir: Path, runs: Sequence[Run]) -> None:
     """A report can then show the runs that have not started."""
     listed = [{"folder": run.name, "config": run.config.model_dump(mode="json")} for run in runs]
-    index = {"format_version": FORMAT_VERSION, "runs": listed}
-    path, text = workdir / "sweep.json", json.dumps(index, indent=1) + "\n"
+    plan = {"format_version": PLAN_VERSION, "runs": listed}
+    path, text = workdir / PLAN, json.dumps(plan, indent=1) + "\n"
     if not path.exists() or path.read_bytes() != text.encode():
         write_atomically(path, text)
 
 
 def refresh_report(workdir: Path) -> Path:
     """Writes the sweep's report, unless nothing has changed since the last one."""
-    page, sources = workdir / "report.html", [workdir / "sweep.json", *workdir.glob("*/*.json*")]
+    page, sources = workdir / "report.html", [workdir / PLAN, *workdir.glob("*/*.json*")]
     if page.exists() and page.stat().st_mtime > max(path.stat().st_mtime for path in sources):
         return page
     return write_report(workdir)
