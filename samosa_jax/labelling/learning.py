@@ -92,7 +92,7 @@ class Learning:
     @functools.cached_property
     def _engine(self) -> Engine:
         if self._network:
-            return Engine(self._network, self._points, self._history.num_known)
+            return Engine(self._network, self._points, self._history.num_known, target=CLASSIFIER)
         return HeadEngine(self._points, self._history.num_known)
 
     def _train(

@@ -31,6 +31,10 @@ def settings_for(
         raise SamosaError(f"There are no images in {images}, or it is not a folder.")
     if network and encoder:
         raise SamosaError("Choose an encoder or a network, not both.")
+    if network and network.train.mean_teacher:
+        raise SamosaError(
+            "A project's networks learn from answers alone. Unset train.mean_teacher."
+        )
     if side is None:
         side = (network.data.image_size or _NETWORK_SIDE) if network else _ENCODER_SIDE
     if not 4 <= side <= _LARGEST_SIDE:

@@ -34,12 +34,18 @@ class Engine:
     """Trains networks on one set of images, whose labels it is told round by round.
 
     `digest` identifies the images. Without one, shared networks are trained like any other.
+    `target` is the classifier that the user wants. Every other network is a selector.
     """
 
     def __init__(
-        self, config: Config, images: np.ndarray, num_known: int, digest: str | None = None
+        self,
+        config: Config,
+        images: np.ndarray,
+        num_known: int,
+        digest: str | None = None,
+        target: Network = TARGET,
     ) -> None:
-        self.config, self.num_known, self._digest = config, num_known, digest
+        self.config, self.num_known, self._digest, self._target = config, num_known, digest, target
         self.devices = Devices.of_all_hosts(config.runtime.devices)
         self.feed = Feed(images, self.devices, config.runtime.resident)
         self.training_feeds = [self.feed]
@@ -53,9 +59,11 @@ class Engine:
 
     def variant(self, network: Network) -> Network:
         """How `network` trains under this run's settings."""
-        if network == TARGET and self.config.train.mean_teacher:
-            return MeanTeacher(network.name)
-        return Mixup(network.name) if network == TARGET and self.config.train.mixup else network
+        if network != self._target:
+            return network
+        if self.config.train.mean_teacher:
+            return MeanTeacher(**vars(network))
+        return Mixup(**vars(network)) if self.config.train.mixup else network
 
     def plain_learner(self, network: Network) -> Learner:
         """The model and its SGD, before `network` has its say."""
@@ -78,7 +86,7 @@ class Engine:
     def timetable(self, network: Network, material: Material, seed: Seed) -> Timetable:
         seed = Seed(str(self.config.seed)) if network.shared else seed
         plain = Timetable(self._examples(network, material), self.config.train, seed / network.name)
-        if network != TARGET:
+        if network != self._target:
             plain = plain.with_recipe(epochs=plain.recipe.selector_epochs)
         return self.variant(network).timetable(plain, material)
 

@@ -8,6 +8,7 @@ import safetensors.numpy
 from PIL import Image
 
 from samosa_jax import Project
+from samosa_jax.labelling.ledger import Ledger
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220), "grey": (90,) * 3}
 CLASSES = ("red", "green")
@@ -95,3 +96,13 @@ def answer_truly(query, photos):
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def labels(project):
+    with Ledger.open(project.path) as ledger:
+        return ledger.labels()
+
+
+def table(path, *lines):
+    path.write_text("\n".join(lines), "utf-8")
+    return path
