@@ -9,12 +9,15 @@ embedded first.
 """
 
 import argparse
+import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +87,12 @@ def time_command(root: Path, command: str) -> str:
     return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss * 1024 / 1e9:.1f} GB"
 
 
+def apart(function: Callable, *arguments: object) -> None:
+    """In a process of its own, since a command's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), prepare_process) as pool:
+        pool.submit(function, *arguments).result()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.project", description=__doc__)
     parser.add_argument("--photos", type=Path, required=True, help="any folder of JPEG photos")
@@ -91,17 +100,16 @@ def main() -> None:
     parser.add_argument("--sides", nargs="*", type=int, default=[112])
     parser.add_argument("--sizes", nargs="*", type=int, default=[20_000, 200_000])
     options = parser.parse_args()
-    prepare_process()
     files = [
         options.photos.absolute() / path for _, path in sorted(scan(options.photos).paths().items())
     ]
     with tempfile.TemporaryDirectory() as scratch:
         for side in options.sides:
             count = PHOTOS * 112**2 // side**2
-            compare_embedding(files[:count], side, options.torch_python, Path(scratch))
+            apart(compare_embedding, files[:count], side, options.torch_python, Path(scratch))
         for count in options.sizes:
             root = Path(scratch, str(count))
-            make_project(root, files[0].read_bytes(), count)
+            apart(make_project, root, files[0].read_bytes(), count)
             for command in (
                 "next project",
                 "next project",
