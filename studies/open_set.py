@@ -3,6 +3,7 @@
 from samosa_jax.sweep import grid, vary
 
 STRATEGY = "strategy.name"
+FAST_AND_LONG = {"train.recipe": "fast", "train.epochs": 300, "train.selector_share": 0.1}
 
 
 def get_sweep() -> list[dict]:
@@ -14,5 +15,6 @@ def get_sweep() -> list[dict]:
         {STRATEGY: "eoal"},
         {STRATEGY: "samosa_l"},
         *grid({"train.recipe": "fast"}, vary(STRATEGY, ["random", "samosa", "herding"])),
+        *grid(FAST_AND_LONG, vary(STRATEGY, ["random", "herding"])),
     ]
     return grid({"config": "cifar100_small", "eval.rounds": (3,)}, arms, vary("seed", [1, 15, 42]))

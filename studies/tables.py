@@ -44,7 +44,7 @@ def image_passes(run: Run) -> int:
 def read_arms(folder: Path) -> dict[str, Arm]:
     arms: dict[str, Arm] = collections.defaultdict(dict)
     for run in find_runs(folder)[0]:
-        arms["-".join(run.folder.name.split("-")[1:-1])][run.config.seed] = run
+        arms[run.folder.name.partition("-")[2].rpartition("-seed")[0]][run.config.seed] = run
     return {name: dict(sorted(arm.items())) for name, arm in arms.items()}
 
 
