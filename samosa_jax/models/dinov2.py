@@ -85,7 +85,7 @@ def from_pytorch(
         patch,
         config["layer_norm_eps"],
     )
-    tensors = {name.removeprefix("dinov2."): np.float32(each) for name, each in tensors.items()}
+    tensors = {name.removeprefix("dinov2."): x.astype(np.float32) for name, x in tensors.items()}
 
     def dense(name: str, scale: Any = 1) -> dict[str, np.ndarray]:
         weight = tensors[f"{name}.weight"]
