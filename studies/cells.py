@@ -1,13 +1,13 @@
 """The published cells that a CPU can afford: Random after five queries, at the full protocol."""
 
-from samosa_jax.sweep import grid
+from samosa_jax.sweep import grid, vary
 
 
 def get_sweep() -> list[dict]:
-    five_queries = {"strategy.name": "random", "query.rounds": 5, "eval.rounds": (5,), "seed": 1}
+    five_queries = {"strategy.name": "random", "query.rounds": 5, "eval.rounds": (5,)}
     cells = [
         {"config": "cifar10", "data.known_fraction": 0.2},
         {"config": "cifar100", "data.known_fraction": 0.3},
         {"config": "cifar100", "data.known_fraction": 0.3, "train.recipe": "fast"},
     ]
-    return grid(five_queries, cells)
+    return grid(five_queries, cells, vary("seed", [1, 15, 42]))

@@ -11,7 +11,7 @@ from samosa_jax.data.augment import augment, transform
 @pytest.mark.parametrize("seed", range(12))
 def test_crop_flip_and_rotation_equal_pillows(seed):
     rng = np.random.default_rng(seed)
-    side, (down, right) = (32, 64, 9)[seed % 3], rng.integers(-4, 5, 2)
+    side, (down, right) = (32, 64, 9)[seed % 3], rng.integers(-4, 5, 2).tolist()
     flip, degrees = seed % 2 == 1, rng.uniform(-15, 15) * (seed > 1)
     [image] = random_images(1, side, seed)
     expected = Image.fromarray(image).crop((right, down, right + side, down + side))

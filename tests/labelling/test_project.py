@@ -193,7 +193,7 @@ def test_the_experiments_strategies_pick_on_features(strategy, project, photos):
 
 
 def test_full_networks_pick_and_export(photos, tmp_path):
-    network = quick(train__epochs=25, augment__shift=0)
+    network = quick(train__epochs=100, augment__shift=0)  # an epoch is one step
     project = Project.init(tmp_path / "p", photos, CLASSES, network=network, image_size=8)
     for strategy in (None, "herding"):
         project.label(answer_truly(project.next(12, strategy), photos))
