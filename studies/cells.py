@@ -8,6 +8,6 @@ def get_sweep() -> list[dict]:
     cells = [
         {"config": "cifar10", "data.known_fraction": 0.2},
         {"config": "cifar100", "data.known_fraction": 0.3},
-        {"config": "cifar100", "data.known_fraction": 0.3, "train.recipe": "fast"},
     ]
-    return grid(five_queries, cells, vary("seed", [1, 15, 42]))
+    fast = cells[1] | {"train.recipe": "fast", "seed": 1}
+    return grid(five_queries, [*grid(cells, vary("seed", [1, 15, 42])), fast])
