@@ -1,6 +1,6 @@
 """Other ways to a final classifier, from the labels of finished runs. Prints JSON lines.
 
-python -m studies.other_targets runs/other_picks/*-samosa-*
+python -m studies.other_targets runs/other_picks/*-{samosa,herding}-*
 """
 
 import dataclasses
