@@ -16,7 +16,7 @@ from samosa_jax import TARGET, History, load_config
 from samosa_jax.seeds import Seed
 from samosa_jax.strategies import Samosa
 from samosa_jax.strategies.query import make_query
-from samosa_jax.training import cpu
+from samosa_jax.ops import cpu
 from samosa_jax.training.checkpoints import Checkpoints
 from samosa_jax.training.dispatch import compile_steps, make_batch, make_chunk
 from samosa_jax.training.engine import Engine, make_model
@@ -58,7 +58,7 @@ class Ours:
             "device": self.devices.first.device_kind,
             "devices": self.devices.count,
             "precision": self.model.dtype,
-            "onednn": self.devices.are_cpus and bool(cpu.compiler_options()),
+            "kernels": cpu.available(),
         }
 
     def compile(self, works: list[str]) -> float:

@@ -1,20 +1,21 @@
 """VAAL's variational autoencoder and discriminator."""
 
 import math
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from samosa_jax.models.layers import BatchNorm, TrainMode
+from samosa_jax.models.layers import BatchNorm, Conv, TrainMode
 from samosa_jax.models.resnet import Outputs
+from samosa_jax.ops import Geometry
 
 LATENTS = 32
 SIDE = 32  # images of any other side are resized to it
+_HALVING = Geometry(size=4, stride=2, padding=1)
 
 
-def _he_normal(key: jax.Array, shape: tuple[int, ...], dtype: jnp.dtype) -> jax.Array:
+def _he_normal(key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> jax.Array:
     """The reference's initialisation, drawn flat because that compiles faster."""
     return jax.random.normal(key, (math.prod(shape),), dtype).reshape(shape) * math.sqrt(
         2 / math.prod(shape[:-1])
@@ -31,27 +32,22 @@ class Autoencoder(nn.Module):
 
     def setup(self) -> None:
         sizes = [self.channels << level for level in range(4)]
-        options: dict[str, Any] = {
-            "use_bias": False,
-            "kernel_init": _he_normal,
-            "dtype": self.dtype,
-        }
-        self.down = [nn.Conv(size, (4, 4), 2, padding=1, **options) for size in sizes]
-        self.up = [nn.ConvTranspose(size, (4, 4), (2, 2), **options) for size in sizes[2::-1]]
+        self.down = [Conv(size, _HALVING, _he_normal) for size in sizes]
+        self.up = [Conv(size, _HALVING.transposed(), _he_normal) for size in sizes[2::-1]]
         self.down_norms, self.up_norms = ([BatchNorm() for _ in range(n)] for n in (4, 3))
         self.to_latents, self.to_pixels = _dense(2 * LATENTS), _dense(3)
         self.from_latents = _dense(4 * 4 * sizes[-1])
 
     def encode(self, x: jax.Array, mode: TrainMode | None) -> list[jax.Array]:
         """The latent code's mean and log-variance."""
-        for convolve, normalize in zip(self.down, self.down_norms, strict=True):
-            x = normalize(convolve(x), mode)
+        for conv, norm in zip(self.down, self.down_norms, strict=True):
+            x = norm(conv, x.astype(self.dtype), mode)
         return jnp.split(self.to_latents(x.reshape(len(x), -1)), 2, axis=-1)
 
     def decode(self, code: jax.Array, mode: TrainMode | None) -> jax.Array:
         x = self.from_latents(code).reshape(len(code), 4, 4, -1)
-        for convolve, normalize in zip(self.up, self.up_norms, strict=True):
-            x = normalize(convolve(x), mode)
+        for conv, norm in zip(self.up, self.up_norms, strict=True):
+            x = norm(conv, x.astype(self.dtype), mode)
         return self.to_pixels(x)
 
 

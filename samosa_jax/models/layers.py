@@ -1,14 +1,14 @@
 """Layers that behave as PyTorch's do, on batches that are padded and split over devices."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from samosa_jax.models import batch_norm
-from samosa_jax.models.convolution import convolve
+from samosa_jax import ops
 
 
 class TrainMode(NamedTuple):
@@ -22,7 +22,7 @@ class TrainMode(NamedTuple):
     def share_of_mean(self, values: jax.Array, where: jax.Array | bool = True) -> jax.Array:
         """This device's share of a mean over the real images at `where`, or 0 if there are none."""
         used = self.mask & where
-        count = batch_norm.total(jnp.ones(len(used)), used, self.axis)
+        count = jax.lax.psum(used.sum(), self.axis) if self.axis else used.sum()
         return jnp.where(used, values, 0).sum() / jnp.maximum(count, 1)
 
     def gather(self, values: jax.Array) -> jax.Array:
@@ -41,16 +41,21 @@ def torch_uniform(key: jax.Array, shape: tuple[int, ...], fan_in: int) -> jax.Ar
     return jax.random.uniform(key, (math.prod(shape),), jnp.float32, -bound, bound).reshape(shape)
 
 
+def _torch_kernel(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    return torch_uniform(key, shape, math.prod(shape[:-1]))
+
+
 class Conv(nn.Module):
+    """Holds a convolution's kernel. The `BatchNorm` after it applies both, as one operation."""
+
     features: int
-    size: int = 3
-    stride: int = 1
+    geometry: ops.Geometry
+    kernel_init: Callable[[jax.Array, tuple[int, ...]], jax.Array] = _torch_kernel
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        shape = (self.size, self.size, x.shape[-1], self.features)
-        kernel = self.param("kernel", torch_uniform, shape, self.size**2 * x.shape[-1])
-        return convolve(x, kernel.astype(x.dtype), self.stride)
+    def kernel_for(self, x: jax.Array) -> jax.Array:
+        size = self.geometry.size
+        return self.param("kernel", self.kernel_init, (size, size, x.shape[-1], self.features))
 
 
 class Dense(nn.Module):
@@ -73,20 +78,28 @@ class BatchNorm(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: jax.Array, mode: TrainMode | None, shortcut: jax.Array | None = None
+        self, conv: Conv, x: jax.Array, mode: TrainMode | None, shortcut: jax.Array | None = None
     ) -> jax.Array:
-        """Normalises `x`, adds `shortcut`, and applies the ReLU."""
-        shape = x.shape[-1:]
-        scale = self.param("scale", nn.initializers.ones, shape)
-        bias = self.param("bias", nn.initializers.zeros, shape)
+        """Convolves `x`, normalises it, adds `shortcut`, and applies the ReLU."""
+        shape = (conv.features,)
+        layer = ops.Layer(
+            conv.kernel_for(x),
+            self.param("scale", nn.initializers.ones, shape),
+            self.param("bias", nn.initializers.zeros, shape),
+        )
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape)
 
+        if self.is_initializing():  # only shapes matter, so no kernel is compiled
+            sides = map(conv.geometry.output_side, x.shape[1:3])
+            return jnp.zeros((len(x), *sides, conv.features), x.dtype)
         if mode is None:
-            gain = scale * jax.lax.rsqrt(running_var.value + batch_norm.EPSILON)
-            return batch_norm.affine(x, gain, bias - running_mean.value * gain, shortcut, self.relu)
-        y, mean, var = batch_norm.normalize(
-            x, scale, bias, shortcut, mode.mask, mode.axis, self.relu
+            statistics = running_mean.value, running_var.value
+            return ops.conv_bn_eval(
+                x, layer, shortcut, *statistics, geometry=conv.geometry, relu=self.relu
+            )
+        y, mean, var = ops.conv_bn_train(
+            x, layer, shortcut, mode.mask, geometry=conv.geometry, relu=self.relu, axis=mode.axis
         )
         running_mean.value += mode.statistics_rate * (mean - running_mean.value)
         running_var.value += mode.statistics_rate * (var - running_var.value)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax.core import FrozenDict
 
 from samosa_jax.models.layers import BatchNorm, Conv, Dense, TrainMode, dropout
+from samosa_jax.ops import Geometry
 
 
 class Outputs(NamedTuple):
@@ -23,12 +24,13 @@ class BasicBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, mode: TrainMode | None) -> jax.Array:
-        y = Conv(self.features, stride=self.stride, name="conv1")(x)
-        y = Conv(self.features, name="conv2")(BatchNorm(name="bn1")(y, mode))
+        conv1 = Conv(self.features, Geometry(3, self.stride, 1), name="conv1")
+        y = BatchNorm(name="bn1")(conv1, x, mode)
         if x.shape != y.shape:
-            x = Conv(self.features, size=1, stride=self.stride, name="shortcut_conv")(x)
-            x = BatchNorm(relu=False, name="shortcut_bn")(x, mode)
-        return BatchNorm(name="bn2")(y, mode, shortcut=x)
+            projection = Conv(self.features, Geometry(1, self.stride, 0), name="shortcut_conv")
+            x = BatchNorm(relu=False, name="shortcut_bn")(projection, x, mode)
+        conv2 = Conv(self.features, Geometry(3, 1, 1), name="conv2")
+        return BatchNorm(name="bn2")(conv2, y, mode, shortcut=x)
 
 
 class ResNet18(nn.Module):
@@ -56,9 +58,9 @@ class ResNet18(nn.Module):
         x = (images / 255 - jnp.array(self.mean)) / jnp.array(self.std)
         if self.input_size:
             x = jax.image.resize(x, (len(x), self.input_size, self.input_size, 3), "bilinear")
-        size, stride = (7, 2) if self.imagenet_stem else (3, 1)
-        x = Conv(self.width, size, stride, name="stem_conv")(x.astype(self.dtype))
-        x = BatchNorm(name="stem_bn")(x, mode)
+        geometry = Geometry(7, 2, 3) if self.imagenet_stem else Geometry(3, 1, 1)
+        stem = Conv(self.width, geometry, name="stem_conv")
+        x = BatchNorm(name="stem_bn")(stem, x.astype(self.dtype), mode)
         if self.imagenet_stem:
             x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
         pooled = []
@@ -67,7 +69,13 @@ class ResNet18(nn.Module):
                 stride = 2 if stage > 0 and block == 0 else 1
                 x = BasicBlock(self.width << stage, stride, name=f"block{stage}_{block}")(x, mode)
             x = jax.lax.stop_gradient(x) if stage < self.frozen_stages else x
-            pooled.append(x.astype(jnp.float32).mean((1, 2)))
+            pooled.append(_average_pool(x, mode))
         logits = Dense(self.num_classes, name="head")(dropout(pooled[-1], self.dropout, mode))
         outputs = Outputs(logits, pooled[-1])
         return self.extension(outputs, pooled) if self.extension else outputs
+
+
+def _average_pool(x: jax.Array, mode: TrainMode | None) -> jax.Array:
+    """Padding gives ones: a loss that normalises zeros would have NaN in its gradient."""
+    features = x.astype(jnp.float32).mean((1, 2))
+    return features if mode is None else jnp.where(mode.mask[:, None], features, 1)

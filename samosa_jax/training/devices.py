@@ -1,6 +1,7 @@
 """The devices that share each batch, and the defaults that suit them."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,12 +12,16 @@ from jax.sharding import PartitionSpec as P
 
 from samosa_jax.config import TrainConfig
 from samosa_jax.errors import SamosaError
-from samosa_jax.training import cpu, hosts
+from samosa_jax.ops import cpu
+from samosa_jax.training import hosts
 
 AXIS = "batch"
 WHOLE = P()  # a copy on every device
 SPLIT = P(AXIS)  # [batch, ...]
 SPLIT_STEPS = P(None, AXIS)  # [steps, batch, ...]
+
+# The kinds of call that a CUDA graph may hold: XLA's defaults, and convolutions.
+_GRAPHED = "CONDITIONAL,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,FUSION,CONVOLUTION"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,10 +59,18 @@ class Devices:
     def are_cpus(self) -> bool:
         return self.first.platform == "cpu"
 
+    @property
+    def cuda_capability(self) -> float | None:
+        """The compute capability of NVIDIA GPUs. AMD's give a name, such as gfx942."""
+        found = getattr(self.first, "compute_capability", "")
+        return float(found) if found.replace(".", "").isdigit() else None
+
     def precision(self, recipe: TrainConfig) -> str:
         """What `train.precision` comes to on these devices."""
         if recipe.precision != "auto":
             return recipe.precision
+        if self.cuda_capability and self.cuda_capability < 8:  # no bfloat16 arithmetic
+            return "float32"
         return "bfloat16" if not self.are_cpus or cpu.has_fast_bfloat16() else "float32"
 
     @property
@@ -103,7 +116,14 @@ class Devices:
         mapped = jax.shard_map(
             fn, mesh=self.mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False
         )
-        if self.are_cpus:
-            jit_options["compiler_options"] = cpu.compiler_options()
-            mapped.__name__ = f"{mapped.__name__}_{cpu.signature()}"  # part of the cache's key
+        if self.cuda_capability:
+            jit_options["compiler_options"] = _cuda_options()
         return jax.jit(mapped, **jit_options)
+
+
+def _cuda_options() -> dict[str, Any]:
+    """Makes a step one CUDA graph. Before JAX 0.12.2, each convolution would split it."""
+    option = "xla_gpu_enable_command_buffer"
+    if jax.__version_info__ >= (0, 12, 2) or f"--{option}=" in os.environ.get("XLA_FLAGS", ""):
+        return {}
+    return {option: _GRAPHED}

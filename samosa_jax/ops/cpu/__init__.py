@@ -1,0 +1,41 @@
+"""Kernels for a CPU, written in Python and compiled by LLVM for the machine at hand."""
+
+import functools
+import importlib
+import importlib.util
+import platform
+from types import ModuleType
+
+import jax
+import jax.numpy as jnp
+
+from samosa_jax.ops.cpu import abi
+
+_LARGEST_BATCH = 2**14  # a task lists the real images on its stack
+
+
+@functools.cache
+def available() -> bool:
+    """Otherwise the JAX definition runs."""
+    return (
+        jax.default_backend() == "cpu"
+        and platform.system() in ("Linux", "Darwin")
+        and platform.machine() in ("x86_64", "aarch64", "arm64")
+        and importlib.util.find_spec("llvmlite") is not None
+        and abi.version() is not None
+    )
+
+
+def accepts(images: jax.Array | None) -> bool:
+    assert images is not None
+    usual = images.dtype in (jnp.float32, jnp.bfloat16) and images.size > 0
+    return usual and len(images) <= _LARGEST_BATCH and available()
+
+
+def has_fast_bfloat16() -> bool:
+    return available() and load().target.host().dot_bf16
+
+
+def load() -> ModuleType:
+    """Imported late: a machine with an accelerator needs no llvmlite."""
+    return importlib.import_module("samosa_jax.ops.cpu.passes")

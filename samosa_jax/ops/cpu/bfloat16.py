@@ -1,0 +1,53 @@
+"""bfloat16 is the upper half of float32. Only these conversions and one product know of it."""
+
+from samosa_jax.ops.cpu.tracing import Vector, current, emit, intrinsic, lanes, vector_of
+
+
+def widen(bits: str) -> Vector:
+    return Vector(_as_float(_upper(bits)).name, bfloat16=bits)
+
+
+def narrow(value: Vector) -> str:
+    """Rounds to the nearest, ties to even, and keeps NaN."""
+    halves, words = vector_of("i16"), vector_of("i32")
+    if value.bfloat16:
+        return value.bfloat16
+    if current().target.dot_bf16:
+        name = "x86.avx512bf16.cvtneps2bf16.512"
+        rounded = intrinsic(vector_of("bfloat"), name, (value.kind(), value.name))
+        return emit(f"bitcast {vector_of('bfloat')} {rounded} to {halves}")
+    bits = emit(f"bitcast {value.kind()} {value} to {words}")
+    odd = _with("and", _with("lshr", bits, 16), 1)
+    rounded = _with("lshr", emit(f"add {words} {_with('add', bits, 0x7FFF)}, {odd}"), 16)
+    is_nan = f"{vector_of('i1')} {emit(f'fcmp uno {value.kind()} {value}, {value}')}"
+    chosen = emit(f"select {is_nan}, {words} splat (i32 {0x7FC0}), {words} {rounded}")
+    return emit(f"trunc {words} {chosen} to {halves}")
+
+
+def pair(first: Vector, second: Vector) -> Vector:
+    """Each lane holds a value of either vector."""
+    return _as_float(
+        emit(f"or {vector_of('i32')} {_lower(narrow(first))}, {_upper(narrow(second))}")
+    )
+
+
+def add_pair_products(total: Vector, a: Vector, b: Vector) -> Vector:
+    kind, pairs = Vector.kind(), f"<{2 * lanes()} x bfloat>"
+    operands = ((pairs, emit(f"bitcast {kind} {each} to {pairs}")) for each in (a, b))
+    return Vector(intrinsic(kind, "x86.avx512bf16.dpbf16ps.512", (kind, total.name), *operands))
+
+
+def _lower(bits: str) -> str:
+    return emit(f"zext {vector_of('i16')} {bits} to {vector_of('i32')}")
+
+
+def _upper(bits: str) -> str:
+    return _with("shl", _lower(bits), 16)
+
+
+def _with(instruction: str, words: str, constant: int) -> str:
+    return emit(f"{instruction} {vector_of('i32')} {words}, splat (i32 {constant})")
+
+
+def _as_float(words: str) -> Vector:
+    return Vector(emit(f"bitcast {vector_of('i32')} {words} to {Vector.kind()}"))

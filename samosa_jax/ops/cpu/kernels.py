@@ -1,0 +1,190 @@
+"""The kernels behind `reference`'s passes. Each takes a task's number, its inputs and its outputs.
+
+Sums come out for each part of the batch, to be added in a fixed order.
+"""
+
+from collections.abc import Iterator
+
+from samosa_jax.ops.cpu import convolution
+from samosa_jax.ops.cpu.arrays import Array, clear, integers, vectors
+from samosa_jax.ops.cpu.convolution import Images, RowFn
+from samosa_jax.ops.cpu.plan import Plan
+from samosa_jax.ops.cpu.tracing import Index, Int, Variable, Vector, lanes, loop, when
+from samosa_jax.ops.cpu.weights import Weights
+
+
+def convolve(
+    task: Index, x: Array, kernel: Array, mask: Array, z: Array, sums: Array, *, plan: Plan
+) -> None:
+    part, first = _split(task, plan)
+    z, sums = z.channels(first, plan.panel), sums.at(part).channels(first, plan.panel)
+
+    def write(row: Array, image: Int, y: Int) -> None:
+        for pixel, channel in _cells(row):
+            z[image, y, pixel, channel] = value = row[pixel, channel]
+            sums[0, channel] += value
+            sums[1, channel] += value * value
+
+    clear(sums)
+    images, weights = _real_images(mask, part, plan.parts), Weights(plan, first, backward=False)
+    convolution.convolve(plan, images, weights, _reader(x), output=(kernel, write))
+
+
+def activate(
+    task: Index,
+    z: Array,
+    gain: Array,
+    offset: Array,
+    shortcut: Array | None,
+    mask: Array,
+    y: Array,
+    *,
+    parts: int,
+    relu: bool,
+) -> None:
+    for cell in _real_cells(z, mask, task, parts):
+        y[cell] = _activate(z[cell], gain, offset, shortcut, cell, relu)
+    _clear_padding(y, mask, task, parts)
+
+
+def convolve_and_activate(
+    task: Index,
+    x: Array,
+    kernel: Array,
+    gain: Array,
+    offset: Array,
+    shortcut: Array | None,
+    y: Array,
+    *,
+    plan: Plan,
+    relu: bool,
+) -> None:
+    part, first = _split(task, plan)
+
+    def write(row: Array, image: Int, height: Int) -> None:
+        for pixel, channel in _cells(row):
+            cell = (image, height, pixel, first + channel)
+            y[cell] = _activate(row[pixel, channel], gain, offset, shortcut, cell, relu)
+
+    start, count = _share(x.shape[0], part, plan.parts)
+    images, weights = Images(count, lambda i: start + i), Weights(plan, first, backward=False)
+    convolution.convolve(plan, images, weights, _reader(x), output=(kernel, write))
+
+
+def activate_backward(
+    task: Index, y: Array | None, z: Array, mask: Array, grad: Array, sums: Array, *, parts: int
+) -> None:
+    """Works on `grad` in place. Without `y` there is no ReLU."""
+    clear(sums := sums.at(task))
+    for cell in _real_cells(z, mask, task, parts):
+        value = grad[cell]
+        if y:
+            grad[cell] = value = value.where_positive(y[cell])
+        sums[0, cell[-1]] += value
+        sums[1, cell[-1]] += value * z[cell]
+    _clear_padding(grad, mask, task, parts)
+
+
+def convolve_backward(
+    task: Index,
+    x: Array,
+    kernel: Array,
+    grad: Array,
+    z: Array,
+    factors: Array,
+    mask: Array,
+    x_grad: Array | None,
+    kernel_grads: Array,
+    *,
+    plan: Plan,
+) -> None:
+    """Without `x_grad`, the plan is the forward pass's."""
+    part, first = _split(task, plan)
+    images, kernel_grad = _real_images(mask, part, plan.parts), kernel_grads.at(part)
+
+    def read_z_grad(row: Array, image: Int, y: Int) -> None:
+        for pixel, channel in _cells(row):
+            cell = (image, y, pixel, channel if x_grad else first + channel)
+            gain, slope, intercept = (factors[i, cell[-1]] for i in range(3))
+            row[pixel, channel] = grad[cell] * gain + (z[cell] * slope + intercept)
+
+    weights = Weights(plan, first, backward=x_grad is not None)
+    if x_grad is None:
+        gradient = (read_z_grad, kernel_grad)
+        convolution.convolve(plan, images, weights, _reader(x), output=None, gradient=gradient)
+        return
+    x, x_grad = x.channels(first, plan.panel), x_grad.channels(first, plan.panel)
+
+    def write(row: Array, image: Int, y: Int) -> None:
+        _copy(row, x_grad.at(image, y))
+
+    gradient = (_reader(x), kernel_grad)
+    convolution.convolve(
+        plan, images, weights, read_z_grad, output=(kernel, write), gradient=gradient
+    )
+    _clear_padding(x_grad, mask, part, plan.parts)
+
+
+def _activate(
+    z: Vector, gain: Array, offset: Array, shortcut: Array | None, cell: tuple, relu: bool
+) -> Vector:
+    y = z * gain[cell[-1]] + offset[cell[-1]]
+    y = y + shortcut[cell] if shortcut else y
+    return y.relu() if relu else y
+
+
+def _split(task: Index, plan: Plan) -> tuple[Int, Int]:
+    """The task's part of the batch, and the first channel of its panel."""
+    return task // plan.panels, task % plan.panels * plan.panel
+
+
+def _share(count: Int, part: Int, parts: int) -> tuple[Int, Int]:
+    start = count * part // parts
+    return start, count * (part + 1) // parts - start
+
+
+def _real_images(mask: Array, part: Int, parts: int) -> Images:
+    """The parts share the real images evenly, so padding costs no arithmetic."""
+    real, total = integers(mask.shape[0]), Variable(0)
+    for image in loop(mask.shape[0]):
+        real.set_integer(total.value, image)
+        total.value += mask.integer(image)
+    start, count = _share(total.value, part, parts)
+    return Images(count, lambda i: real.integer(start + i))
+
+
+def _clear_padding(images: Array, mask: Array, part: Int, parts: int) -> None:
+    for image in loop(images.shape[0], parts, start=part):
+        with when(mask.integer(image).equals(0)):
+            clear(images.at(image))
+
+
+def _cells(row: Array) -> Iterator[tuple[Int, Int]]:
+    return ((pixel, channel) for pixel in loop(row.shape[0]) for channel in vectors(row))
+
+
+def _real_cells(array: Array, mask: Array, part: Int, parts: int) -> Iterator[tuple]:
+    images = _real_images(mask, part, parts)
+    for index in loop(images.count):
+        image = images.number(index)
+        for y in loop(array.shape[1]):
+            for pixel, channel in _cells(array.at(image, y)):
+                yield image, y, pixel, channel
+
+
+def _reader(x: Array) -> RowFn:
+    return lambda row, image, y: _copy(x.at(image, y), row)
+
+
+def _copy(source: Array, result: Array) -> None:
+    """Of a row. If its channels are not whole vectors, some zeros follow it."""
+    if source.shape[1] % lanes() == 0:
+        for cell in _cells(source):
+            result[cell] = source[cell]
+        return
+    source, result = source.flat(), result.flat()
+    whole = source.shape[0] - (rest := source.shape[0] % lanes())
+    for index in loop(whole, lanes()):
+        result[index] = source[index]
+    if rest:
+        result[whole] = source.partial(whole, rest)

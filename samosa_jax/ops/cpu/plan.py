@@ -1,0 +1,105 @@
+"""How a convolution is computed, and cut into tasks and into blocks that fit the cache.
+
+A task takes a part of the batch and a panel of the result's channels. Parts depend on shapes
+alone, and panels change no sum's order, so any number of cores gives the same bits.
+"""
+
+import itertools
+import os
+from typing import NamedTuple
+
+from samosa_jax.ops.cpu.algorithms import WINOGRAD, Algorithm, direct
+from samosa_jax.ops.cpu.target import Target
+from samosa_jax.ops.geometry import Geometry
+
+Shape = tuple[int, ...]
+K = lambda name, default: int(os.environ.get(name, default))
+
+_MOST_PARTS = 64
+
+
+class Term(NamedTuple):
+    """One matrix product: the planes of the transformed output and input that it joins."""
+
+    output: int
+    input: int
+    taps: tuple[int, ...]  # planes of the transformed kernel, stacked along the depth
+
+
+class Plan(NamedTuple):
+    algorithm: Algorithm
+    size: int  # of the kernel
+    source: Shape  # [batch, height, width, channels]
+    result: Shape
+    paired: bool  # the products are in bfloat16
+    parts: int = 1
+    panel: int = 0  # channels
+    bands: int = 1  # in a block. A band is one row of an image's tiles
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """An image's rows and columns of tiles."""
+        return -(-self.result[1] // self.algorithm.tile), -(-self.result[2] // self.algorithm.tile)
+
+    @property
+    def fold(self) -> int:
+        """Neighbouring pixels that count as one with more channels, which makes products deeper."""
+        return self.size if self.algorithm.tile == 1 else 1
+
+    @property
+    def depth(self) -> int:
+        return self.fold * self.source[3]
+
+    @property
+    def terms(self) -> list[Term]:
+        """In the order of their outputs."""
+        window, terms, outputs = self.algorithm.window, self.algorithm.terms, self.algorithm.outputs
+        taps = len(terms)
+        if self.fold > 1:
+            return [Term(0, row, tuple(range(row * taps, (row + 1) * taps))) for row in range(taps)]
+        return sorted(
+            Term(a[0] * outputs + b[0], a[1] * window + b[1], (a[2] * taps + b[2],))
+            for a, b in itertools.product(terms, terms)
+        )
+
+    @property
+    def panels(self) -> int:
+        return self.result[3] // self.panel
+
+    @property
+    def tasks(self) -> int:
+        return self.parts * self.panels
+
+    @property
+    def multiplications(self) -> int:
+        tiles = self.result[0] * self.grid[0] * self.grid[1]
+        return tiles * len(self.terms) * self.depth * self.result[3]
+
+
+def make_plan(
+    geometry: Geometry, source: Shape, result: Shape, dtype: str, target: Target, cores: int
+) -> Plan:
+    paired = dtype == "bfloat16" and target.dot_bf16 and source[3] % 2 == 0
+    plan = Plan(direct(geometry), geometry.size, source, result, paired)
+    if geometry == Geometry(3, 1, 1) and source[3] % target.lanes == 0:
+        # Its transforms magnify rounding errors, so it multiplies in float32.
+        winograd = plan._replace(algorithm=WINOGRAD, paired=False)
+        plan = min(plan, winograd, key=lambda each: each.multiplications >> each.paired)
+
+    # Each part transforms the kernel and writes a gradient of it, which many tiles must repay.
+    (batch, *_, channels), (rows, columns) = result, plan.grid
+    least = K("WT", 256) if plan.algorithm is WINOGRAD else K("DT", 1024)
+    parts = max(1, min(batch, _MOST_PARTS, batch * rows * columns // least))
+
+    # Each panel transforms the input, so they are as wide as the cache and the cores allow.
+    widths = [n for n in range(target.lanes, channels + 1, target.lanes) if channels % n == 0]
+    kernel_bytes = len(plan.terms) * plan.depth * (2 if plan.paired else 4)
+    fitting = [
+        n
+        for n in widths
+        if (n <= K("PM", 64) or n * kernel_bytes <= K("PB", 2500) * 1024)
+        and parts * (channels // n) >= cores
+    ]
+    panel = max(fitting, default=widths[0])
+    tiles = K("WB", 48) if plan.algorithm is WINOGRAD else K("DB", 96)
+    return plan._replace(parts=parts, panel=panel, bands=max(1, tiles // columns))
