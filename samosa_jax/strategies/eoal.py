@@ -15,6 +15,7 @@ from samosa_jax.models.layers import Dense
 from samosa_jax.strategies.base import Arrays, History, NetworkStrategy, Selection
 from samosa_jax.strategies.lfosa import TEMPERATURE
 from samosa_jax.strategies.tools import finch
+from samosa_jax.strategies.tools.distances import cluster_means
 from samosa_jax.strategies.tools.statistics import rank_within
 from samosa_jax.strategies.uncertainty import entropy
 from samosa_jax.training.feed import Feed
@@ -75,7 +76,7 @@ class EoalLearner(Learner):
             "features"
         ]
         labels, of_row = finch.cluster(features, known), np.zeros(feed.count, np.int32)
-        of_row[rows], centres = labels, finch.cluster_means(features, labels)
+        of_row[rows], centres = labels, cluster_means(features, labels)
         heads = {
             "centres": np.pad(centres, ((0, known - len(centres)), (0, 0))),
             "exists": np.arange(known) < len(centres),

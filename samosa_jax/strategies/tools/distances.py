@@ -20,6 +20,13 @@ def unit(points: np.ndarray) -> np.ndarray:
     return points / np.maximum(np.sqrt(squared_norms(points)), 1e-12)[:, None]
 
 
+def cluster_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    import scipy.sparse
+
+    weights = (1 / np.bincount(labels)[labels]).astype(points.dtype)
+    return scipy.sparse.csr_array((weights, (labels, np.arange(len(points))))) @ points
+
+
 def nearest_squared_distance(
     points: tuple[np.ndarray, ...], norms: np.ndarray, centres: tuple[np.ndarray, ...]
 ) -> np.ndarray:

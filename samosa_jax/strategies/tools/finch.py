@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from samosa_jax.strategies.tools.distances import blocks, unit
+from samosa_jax.strategies.tools.distances import cluster_means, unit
+from samosa_jax.strategies.tools.neighbours import first_neighbours, most_similar
 
 
 def partitions(points: np.ndarray) -> list[np.ndarray]:
@@ -14,10 +15,10 @@ def partitions(points: np.ndarray) -> list[np.ndarray]:
     """
     if len(points) < 2:
         return [np.zeros(len(points), int)]
-    neighbours, distances = _nearest(points)
+    neighbours, distances = first_neighbours(points)
     found, longest = [_components(neighbours)], distances.max()
     while (count := found[-1].max() + 1) > 1:
-        neighbours, distances = _nearest(cluster_means(points, found[-1]))
+        neighbours, distances = first_neighbours(cluster_means(points, found[-1]))
         merged = _components(np.where(distances <= longest, neighbours, np.arange(count)))
         if merged.max() + 1 in (1, count):
             break
@@ -29,35 +30,24 @@ def cluster(points: np.ndarray, count: int) -> np.ndarray:
     """Exactly `count` clusters, or the finest partition if even that has fewer."""
     found = partitions(points)
     labels = next((each for each in reversed(found) if each.max() + 1 >= count), found[0])
-    means, sizes = cluster_means(points, labels), np.bincount(labels)
-    while len(means) > count:
-        neighbours, distances = _nearest(means)
-        kept, gone = sorted((distances.argmin(), neighbours[distances.argmin()]))
-        means[kept] = np.average(means[[kept, gone]], axis=0, weights=sizes[[kept, gone]])
-        sizes[kept] += sizes[gone]
-        means, sizes = np.delete(means, gone, 0), np.delete(sizes, gone)
-        labels = np.where(labels == gone, kept, labels - (labels > gone))
-    return labels
+    return _merge_closest(cluster_means(points, labels), np.bincount(labels), count)[labels]
 
 
-def cluster_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    import scipy.sparse
-
-    weights = (1 / np.bincount(labels)[labels]).astype(points.dtype)
-    return scipy.sparse.csr_array((weights, (labels, np.arange(len(points))))) @ points
-
-
-def _nearest(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's nearest other point, and the cosine distance to it."""
-    points, count = unit(points), len(points)
-    neighbours, similarity = np.empty(count, int), np.empty(count)
-    for block in blocks(count, count):
-        products = points[block] @ points.T
-        own = np.arange(len(products))
-        products[own, own + block.start] = -np.inf
-        neighbours[block] = products.argmax(1)
-        similarity[block] = products[own, neighbours[block]]
-    return neighbours, 1 - similarity
+def _merge_closest(means: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
+    """Each cluster's label after merging the closest two, again and again, down to `count`."""
+    directions, owners = unit(means), np.arange(len(means))
+    neighbours, similarity = np.empty(len(means), int), np.empty(len(means))
+    left = stale = owners.copy()
+    while len(left) > count:
+        neighbours[stale], similarity[stale] = most_similar(directions, stale, left)
+        closest = left[similarity[left].argmax()]
+        kept, gone = pair = sorted((closest, neighbours[closest]))
+        means[kept] = np.average(means[pair], axis=0, weights=sizes[pair])
+        directions[kept], sizes[kept] = unit(means[[kept]])[0], sizes[pair].sum()
+        owners[owners == gone], left = kept, left[left != gone]
+        # The others keep their neighbours. If the new mean is nearer, its own search finds that.
+        stale = left[(left == kept) | (neighbours[left] == kept) | (neighbours[left] == gone)]
+    return np.searchsorted(left, owners)
 
 
 def _components(neighbours: np.ndarray) -> np.ndarray:

@@ -1,0 +1,90 @@
+"""Each point's nearest other point by cosine: exact for few points, and approximate for many."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from samosa_jax.strategies.tools.distances import blocks, cluster_means, unit
+
+EXACT_UP_TO = 20_000  # where FINCH's authors also turn to approximate neighbours
+PROBES = 16  # the cells that a point searches
+_BLOCK_CELLS = 2**21
+
+
+def first_neighbours(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest other point, and the cosine distance to it."""
+    points, rows = unit(points), np.arange(len(points))
+    neighbours, similarity = (
+        most_similar(points, rows, rows) if len(points) <= EXACT_UP_TO else _search_cells(points)
+    )
+    return neighbours, 1 - similarity
+
+
+def most_similar(
+    points: np.ndarray, queries: np.ndarray, among: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's best other row of `among`, which ascends, and their inner product."""
+    found, similarity = np.empty(len(queries), int), np.empty(len(queries))
+    candidates, places = points[among].T, np.searchsorted(among[:-1], queries)
+    for block in blocks(len(queries), len(among), _BLOCK_CELLS):
+        products = points[queries[block]] @ candidates
+        own = np.flatnonzero(among[places[block]] == queries[block])
+        products[own, places[block][own]] = -np.inf
+        found[block] = products.argmax(1)
+        similarity[block] = products[np.arange(len(products)), found[block]]
+    return among[found], similarity
+
+
+def _search_cells(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An inverted file: the work grows as n^1.5, since cells number and hold about √n each."""
+    # Starting from the next row leaves no point without a neighbour, however empty its cells.
+    neighbours = np.roll(np.arange(len(points)), -1)
+    similarity = np.append(np.vecdot(points[:-1], points[1:]), points[-1] @ points[0])
+    for queries, members in _visits(points):
+        found, products = most_similar(points, queries, members)
+        better = products > similarity[queries]
+        neighbours[queries[better]], similarity[queries[better]] = found[better], products[better]
+    return neighbours, similarity
+
+
+def _visits(points: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each cell, the rows that search it and the rows that it holds."""
+    root = math.isqrt(len(points))
+    centres = _k_means(points, 2 * root)
+    probes = _nearest_centres(points, centres, min(PROBES, len(centres)))
+    for visitors, members in zip(
+        _rows_by_cell(probes, len(centres)), _rows_by_cell(probes[:, :1], len(centres)), strict=True
+    ):
+        if len(members):
+            # Duplicates crowd one cell, and would be quadratic. A visitor sees one part of it.
+            parts = np.array_split(members, math.ceil(len(members) / (4 * root)))
+            cuts = np.searchsorted(visitors, [part[0] for part in parts[1:]])
+            yield from zip(np.split(visitors, cuts), parts, strict=True)
+
+
+def _k_means(points: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` centres, from a few spherical steps on a sample: cells need not be good."""
+    sample = points[np.random.default_rng(0).permutation(len(points))[: 32 * count]]
+    centres = sample[:count]
+    for _ in range(4):
+        _, cells = np.unique(_nearest_centres(sample, centres, 1)[:, 0], return_inverse=True)
+        centres = unit(cluster_means(sample, cells))
+    return centres
+
+
+def _nearest_centres(points: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
+    """Each point's `count` nearest, in order."""
+    found = np.empty((len(points), count), np.int32)
+    for block in blocks(len(points), len(centres), 2**18):
+        products = points[block] @ centres.T
+        for column in found[block].T:
+            column[:] = products.argmax(1)
+            products[np.arange(len(products)), column] = -np.inf
+    return found
+
+
+def _rows_by_cell(cells: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each of `count` cells, the rows of `cells` that name it, ascending."""
+    rows = np.argsort(cells, axis=None, kind="stable") // cells.shape[1]
+    return np.split(rows, np.bincount(cells.ravel(), minlength=count).cumsum()[:-1])
