@@ -47,9 +47,13 @@ class Entry:
         except WorkerFailed as error:
             self.result["failed"], self.works = str(error), ()
 
+    def describe(self) -> None:
+        """Also waits until every worker has started, and so is idle."""
+        with self.noting_failure():
+            self.result |= self.call_all("describe")[0]
+
     def compile(self) -> None:
         with self.noting_failure():
-            self.result |= self.workers[0].call("describe")
             self.result["compile_cold"] = max(self.call_all("compile", self.works))
 
     def check(self, expected: dict, folder: Path) -> None:
@@ -109,13 +113,8 @@ class Contest:
         default, *others = entries.values()
         ours = default.workers[0]
 
-        # Ours compiles and tunes its kernels alone. The variants reuse that through its cache.
-        default.result |= ours.call("describe")
-        default.result["compile_cold"] = ours.call("compile", WORKS)
-        default.result["compile_cached"] = ours.call("compile", WORKS)
+        self._compile(entries)
         outcome["limits"] = ours.call("hardware_limits")
-        with concurrent.futures.ThreadPoolExecutor(16 if self.plan.hurried else 1) as threads:
-            list(threads.map(Entry.compile, others))
 
         expected = {name: ours.call("check", name, str(folder)) for name in default.works}
         for entry in others:
@@ -135,6 +134,21 @@ class Contest:
                 entry.result["peak_bytes"] = entry.workers[0].call("peak_bytes")
         if case.overheads:
             outcome["overhead_seconds"] = ours.call("overheads", self._pool(case))
+
+    def _compile(self, entries: dict[str, Entry]) -> None:
+        """Autotuning times kernels, so each side does it with the device to itself."""
+        for entry in entries.values():
+            entry.describe()
+        default = entries["ours"]
+        for key in ("compile_cold", "compile_cached"):
+            default.result[key] = default.workers[0].call("compile", WORKS)
+        # Our variants find the default's choices in its cache.
+        variants = [entry for label, entry in entries.items() if label in self.plan.variants]
+        with concurrent.futures.ThreadPoolExecutor(16 if self.plan.hurried else 1) as threads:
+            list(threads.map(Entry.compile, variants))
+        for label, entry in entries.items():
+            if label not in ("ours", *self.plan.variants):
+                entry.compile()
 
     def _time(self, entry: Entry, name: str, count: int) -> None:
         with entry.noting_failure():

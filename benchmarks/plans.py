@@ -45,22 +45,19 @@ class Plan(NamedTuple):
 
     @property
     def hurried(self) -> bool:
-        """With a time limit, opponents compile side by side and the published one does less."""
+        """With a time limit, variants compile side by side, and published PyTorch does less."""
         return self.minutes is not None
 
 
-_GRAPHS = "--xla_gpu_enable_command_buffer=+CONVOLUTION --xla_gpu_graph_min_graph_size=1"
-_LOOP_GRAPHS = _GRAPHS.replace("+CONVOLUTION", "+CONVOLUTION,+WHILE")
-_ONE_STEP, _TOGETHER = {"runtime.steps_per_dispatch": 1}, {"runtime.networks": "together"}
+_TOGETHER = {"runtime.networks": "together"}
 _GPU_VARIANTS = {
-    "one step a dispatch": Variant(_ONE_STEP),
+    "one step a dispatch": Variant({"runtime.steps_per_dispatch": 1}),
     "64 steps a dispatch": Variant({"runtime.steps_per_dispatch": 64}),
-    "graphs, one step": Variant(_ONE_STEP, _GRAPHS),
-    "graphs": Variant({}, _GRAPHS),
-    "graphs with the loop": Variant({}, _LOOP_GRAPHS),
+    "no graphs": Variant({}, "--xla_gpu_enable_command_buffer="),
+    "graphs with the loop": Variant({}, "--xla_gpu_enable_command_buffer=+CONVOLUTION,+WHILE"),
     "together": Variant(_TOGETHER),
     "together, concurrent graphs": Variant(
-        _TOGETHER, f"{_GRAPHS} --xla_gpu_command_buffer_scheduling_mode=CONCURRENT"
+        _TOGETHER, "--xla_gpu_command_buffer_scheduling_mode=CONCURRENT"
     ),
     "three runs on the device": Variant({}, copies=3),
     "all devices share each batch": Variant({"runtime.devices": None}),

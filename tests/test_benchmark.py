@@ -1,8 +1,10 @@
+import time
+
 import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks import contest, tables, work
+from benchmarks import contest, plans, tables, work
 from benchmarks.torch_model import ResNet18
 
 
@@ -29,3 +31,26 @@ def test_an_opponent_that_computes_something_else_gives_no_ratio(head, agrees):
     case = {"case": "", "width": 16, "labelled": 100, "epochs": 1, "pool": 1}
     text = tables.render({"hardware": "", "cases": [case | {"contestants": contestants}]})
     assert ("| 2 s | 3 s ±83%, eager | 1.50x |" in text) == agrees
+
+
+class Timed:
+    """A worker that notes when each of its calls begins and ends."""
+
+    def __init__(self, label, events):
+        self.label, self.events = label, events
+
+    def call(self, method, *arguments):
+        self.events.append((method, self.label))
+        time.sleep(0.02)
+        self.events.append((method, self.label))
+        return {} if method == "describe" else 1.0
+
+
+def test_each_side_tunes_its_kernels_with_the_gpu_to_itself(tmp_path):
+    labels, events = ("ours", "together", "no graphs", "published", "compile", "graph"), []
+    entries = {label: contest.Entry([Timed(label, events)], ("sgd",)) for label in labels}
+    contest.Contest(plans.PLANS["gpu"], tmp_path, "gpu", 1, "python", None)._compile(entries)
+    assert {method for method, _ in events[: 2 * len(labels)]} == {"describe"}
+    for label in ("ours", "compile", "graph"):
+        begins = events.index(("compile", label))
+        assert begins % 2 == 0 and events[begins + 1] == ("compile", label)
