@@ -20,7 +20,7 @@ def render(report: dict, stored: dict | None = None) -> str:
     where = f"stored results from {stored['hardware']}" if stored else "the same machine"
     parts.append(f"PyTorch: {where}; {_libraries(source, ['eager', 'compile', 'graph'])} (tuned).")
     header = ("work", "ours", "tuned PyTorch", "speed-up", "as published", "ours / floor")
-    parts.append(_table(header, (row for case in cases for row in _speeds(case, earlier))))
+    parts.append(table(header, (row for case in cases for row in _speeds(case, earlier))))
     header = (
         "shape",
         "contestant",
@@ -29,10 +29,10 @@ def render(report: dict, stored: dict | None = None) -> str:
         "peak memory",
         "differs by",
     )
-    parts.append(_table(header, (row for case in cases for row in _costs(case))))
+    parts.append(table(header, (row for case in cases for row in _costs(case))))
     header = ("shape", "variant", "a step of three networks", "speed-up", "differs by")
-    parts.append(_table(header, (row for case in cases for row in _variants(case))))
-    parts.append(_table(("besides", "time"), (row for case in cases for row in _besides(case))))
+    parts.append(table(header, (row for case in cases for row in _variants(case))))
+    parts.append(table(("besides", "time"), (row for case in cases for row in _besides(case))))
     parts += [
         f"{c['case']} did not finish: {c['failed']}" for c in report["cases"] if "failed" in c
     ]
@@ -145,6 +145,6 @@ def _libraries(cases: list[dict], labels: list[str]) -> str:
     return "; ".join(sorted(found)) or "not run"
 
 
-def _table(header: tuple[str, ...], rows: Iterable[tuple]) -> str:
+def table(header: tuple[str, ...], rows: Iterable[tuple]) -> str:
     lines = [header, ("---",) * len(header), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) if len(lines) > 2 else ""

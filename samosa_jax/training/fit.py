@@ -53,11 +53,13 @@ def fit(
     """
     trainings = [_Training(job, checkpoints or Checkpoints(None), report) for job in jobs]
     while unfinished := [each for each in trainings if each.step < each.job.timetable.steps]:
-        groups: dict[Devices, list[_Training]] = collections.defaultdict(list)
+        groups: dict[tuple[Devices, int], list[_Training]] = collections.defaultdict(list)
         for training in unfinished:
-            groups[training.job.feed.devices].append(training)
-        for devices, group in groups.items():
-            chunks = tuple(each.next_chunk(steps_per_dispatch) for each in group)
+            # A refresh ends a dispatch, so longer ones would be padded in every epoch.
+            length = 1 if training.job.learner.refreshes else steps_per_dispatch
+            groups[training.job.feed.devices, length].append(training)
+        for (devices, length), group in groups.items():
+            chunks = tuple(each.next_chunk(length) for each in group)
             states, losses = compile_steps(tuple(each.job.learner for each in group), devices)(
                 tuple(each.state for each in group),
                 tuple(each.key for each in group),
@@ -96,15 +98,12 @@ class _Training:
         report(Progress(job.name, self.step, job.timetable.steps))
 
     def next_chunk(self, length: int) -> Chunk:
-        """Moves on by up to `length` steps, stopping at a snapshot or a refresh."""
+        """Moves on by up to `length` steps, stopping at a snapshot."""
         timetable, learner, feed = self.job.timetable, self.job.learner, self.job.feed
+        if learner.refreshes and not self.step % timetable.steps_per_epoch:
+            variables = learner.refresh(self.state.variables, timetable.examples, feed)
+            self.state = self.state._replace(variables=feed.devices.put(variables))
         stops = [*self.job.snapshot_steps, timetable.steps, self.step + length]
-        if learner.refreshes:
-            into_epoch = self.step % timetable.steps_per_epoch
-            stops.append(self.step - into_epoch + timetable.steps_per_epoch)
-            if not into_epoch:
-                variables = learner.refresh(self.state.variables, timetable.examples, feed)
-                self.state = self.state._replace(variables=feed.devices.put(variables))
         steps = range(self.step, min(stop for stop in stops if stop > self.step))
         self.step = steps.stop
         return make_chunk(timetable, feed, steps, length)

@@ -3,7 +3,7 @@
 import collections
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -57,7 +57,8 @@ def predict(
     only its results reach the host. All predictors see the same view.
     """
     devices, checkpoints = feed.devices, checkpoints or Checkpoints(None)
-    size = devices.round_up(batch_size or _default_batch_size(feed))
+    models = [each.model for each in predictors.values()]
+    size = devices.round_up(batch_size or default_batch_size(feed.shape, models, devices))
     placed = {key: devices.put(each.variables) for key, each in predictors.items()}
     most_views = max(each.views for each in predictors.values())
     seeds = [view.seed, *(view.seed / index for index in range(most_views))]
@@ -71,7 +72,7 @@ def predict(
         )
         outputs: dict[str, Outputs | list[Outputs]] = {}
         for key, (model, _, views) in predictors.items():
-            forward, variables = _compile_forward(model, devices), placed[key]
+            forward, variables = compile_forward(model, devices), placed[key]
             if isinstance(variables, list):
                 outputs[key] = [forward(each, shown) for each in variables]
             elif views:
@@ -99,11 +100,12 @@ def predict(
     return _join(parts)
 
 
-def _default_batch_size(feed: Feed) -> int:
+def default_batch_size(shape: tuple[int, ...], models: Iterable[Any], devices: Devices) -> int:
     """The same number of values from inputs of any shape: enough to keep the devices busy."""
-    at_32_pixels = 256 if feed.devices.are_cpus else 2048
-    values = max(math.prod(feed.shape), 16**2 * 3)
-    return feed.devices.count * max(1, at_32_pixels * 32**2 * 3 // values)
+    at_32_pixels = 256 if devices.are_cpus else 2048
+    resized = max(getattr(model, "input_size", None) or 0 for model in models)
+    values = max(math.prod(shape), resized**2 * 3, 16**2 * 3)
+    return devices.count * max(1, at_32_pixels * 32**2 * 3 // values)
 
 
 def _join(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -123,7 +125,7 @@ def _compile_view(augmentation: AugmentConfig, devices: Devices) -> Any:
 
 
 @functools.cache
-def _compile_forward(model: Any, devices: Devices) -> Any:
+def compile_forward(model: Any, devices: Devices) -> Any:
     def forward(variables: Variables, images: jax.Array) -> Any:
         return model.apply(variables, images)
 
