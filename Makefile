@@ -6,7 +6,7 @@ BIN = $(VENV)/bin
 INSTALLED = $(VENV)/installed$(EXTRA)
 DEV_INSTALLED = $(VENV)/dev-installed
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark pack
 
 demo: $(INSTALLED)
 	$(BIN)/samosa run --config=digits
@@ -21,6 +21,10 @@ lint: $(DEV_INSTALLED)
 
 benchmark: $(DEV_INSTALLED)
 	$(BIN)/python -m benchmarks
+
+# For an offline machine: make pack FREEZE=freeze.txt ITS_PYTHON=3.12
+pack: $(INSTALLED)
+	$(BIN)/python -m launch.pack $(FREEZE) --python=$(ITS_PYTHON)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

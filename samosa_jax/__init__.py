@@ -5,6 +5,8 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
+__version__ = "0.2.0"
+
 __all__ = [
     "TARGET",
     "Classifier",

@@ -12,13 +12,14 @@ from pathlib import Path
 import filelock
 import jax
 
+from samosa_jax import __version__
 from samosa_jax.config import Config
 from samosa_jax.errors import SamosaError
 from samosa_jax.files import write_atomically
 from samosa_jax.training import hosts
 
 FORMAT_VERSION = 1
-_PACKAGES = ("samosa-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+_PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +99,11 @@ class RunFolder:
             "classes": description.classes,
             "data_digest": description.data_digest,
             "precision": description.precision,
-            "versions": {"python": platform.python_version(), **versions},
+            "versions": {
+                "python": platform.python_version(),
+                "samosa-jax": __version__,
+                **versions,
+            },
             "devices": [device.device_kind for device in devices],
         }
         write_atomically(self.path / "config.json", json.dumps(stored, indent=2) + "\n")
