@@ -45,35 +45,50 @@ def direct(geometry: Geometry) -> Algorithm:
     return Algorithm(last - first + 1, stride, -first, dilation, shifted, outputs=dilation)
 
 
+# F(4, 3) of Lavin and Gray (2016): in two dimensions, a quarter of the multiplications. It
+# interpolates at 0, ±P, ±Q and infinity. These points magnify rounding errors 4.8 times, where the
+# usual 1 and 2 give 10.8.
+P, Q = 2 / 3, 3 / 2
+_AT_P, _AT_Q = 1 / (2 * P**2 * (P**2 - Q**2)), 1 / (2 * Q**2 * (Q**2 - P**2))  # Lagrange's weights
+
+
 def _input(*d: Vector) -> Sequence[Vector]:
-    a, b, c, e = d[4] - 4 * d[2], d[3] - 4 * d[1], d[4] - d[2], d[3] - d[1]
-    ends = 4 * d[0] + (d[4] - 5 * d[2]), 4 * d[1] + (d[5] - 5 * d[3])
-    return ends[0], a + b, a - b, c + 2 * e, c - 2 * e, ends[1]
+    even_p, odd_p, even_q, odd_q = (d[i + 2] - x**2 * d[i] for x in (Q, P) for i in (2, 1))
+    first, last = (d[i] + d[i + 4] - (P**2 + Q**2) * d[i + 2] for i in (0, 1))
+    at_p = even_p + P * odd_p, even_p + -P * odd_p
+    return first, *at_p, even_q + Q * odd_q, even_q + -Q * odd_q, last
 
 
 def _kernel(*g: Vector) -> Sequence[Vector]:
-    a, b = (g[0] + g[2]) * (-1 / 6), g[0] * (1 / 24) + g[2] * (1 / 6)
-    c, d = g[1] * (1 / 6), g[1] * (1 / 12)
-    return g[0] * 0.25, a - c, a + c, b + d, b - d, g[2]
+    points = ((P, _AT_P), (-P, _AT_P), (Q, _AT_Q), (-Q, _AT_Q))
+    return g[0], *(w * g[0] + w * x**2 * g[2] + w * x * g[1] for x, w in points), g[2]
 
 
 def _kernel_adjoint(*u: Vector) -> Sequence[Vector]:
-    a, b = (u[1] + u[2]) * (-1 / 6), u[3] + u[4]
-    middle = (u[2] - u[1]) * (1 / 6) + (u[3] - u[4]) * (1 / 12)
-    return u[0] * 0.25 + a + b * (1 / 24), middle, a + b * (1 / 6) + u[5]
+    even_p, odd_p, even_q, odd_q = u[1] + u[2], u[1] - u[2], u[3] + u[4], u[3] - u[4]
+    return (
+        u[0] + _AT_P * even_p + _AT_Q * even_q,
+        _AT_P * P * odd_p + _AT_Q * Q * odd_q,
+        u[5] + _AT_P * P**2 * even_p + _AT_Q * Q**2 * even_q,
+    )
 
 
 def _output(*m: Vector) -> Sequence[Vector]:
-    a, b, c, d = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
-    return m[0] + a + c, b + 2 * d, a + 4 * c, b + 8 * d + m[5]
+    even_p, odd_p, even_q, odd_q = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
+    return (
+        m[0] + even_p + even_q,
+        P * odd_p + Q * odd_q,
+        P**2 * even_p + Q**2 * even_q,
+        m[5] + P**3 * odd_p + Q**3 * odd_q,
+    )
 
 
 def _output_adjoint(*y: Vector) -> Sequence[Vector]:
-    a, b, c, d = y[0] + y[2], y[1] + y[3], y[0] + 4 * y[2], y[1] + 4 * y[3]
-    return y[0], a + b, a - b, c + 2 * d, c - 2 * d, y[3]
+    even_p, odd_p, even_q, odd_q = (y[i] + x**2 * y[i + 2] for x in (P, Q) for i in (0, 1))
+    at_p = even_p + P * odd_p, even_p + -P * odd_p
+    return y[0], *at_p, even_q + Q * odd_q, even_q + -Q * odd_q, y[3]
 
 
-# F(4, 3) of Lavin and Gray (2016): in two dimensions, a quarter of the multiplications.
 WINOGRAD = Algorithm(
     window=6,
     step=4,

@@ -4,7 +4,8 @@ from samosa_jax.ops.cpu.tracing import Vector, current, emit, intrinsic, lanes, 
 
 
 def widen(bits: str) -> Vector:
-    return Vector(_as_float(_upper(bits)).name, bfloat16=bits)
+    words = _with("shl", emit(f"zext {vector_of('i16')} {bits} to {vector_of('i32')}"), 16)
+    return Vector(emit(f"bitcast {vector_of('i32')} {words} to {Vector.kind()}"), bfloat16=bits)
 
 
 def narrow(value: Vector) -> str:
@@ -26,9 +27,11 @@ def narrow(value: Vector) -> str:
 
 def pair(first: Vector, second: Vector) -> Vector:
     """Each lane holds a value of either vector."""
-    return _as_float(
-        emit(f"or {vector_of('i32')} {_lower(narrow(first))}, {_upper(narrow(second))}")
-    )
+    halves, count = vector_of("i16"), 2 * lanes()
+    order = ", ".join(f"i32 {i // 2 + i % 2 * lanes()}" for i in range(count))
+    both = f"{halves} {narrow(first)}, {halves} {narrow(second)}"
+    mixed = emit(f"shufflevector {both}, <{count} x i32> <{order}>")
+    return Vector(emit(f"bitcast <{count} x i16> {mixed} to {Vector.kind()}"))
 
 
 def add_pair_products(total: Vector, a: Vector, b: Vector) -> Vector:
@@ -37,17 +40,5 @@ def add_pair_products(total: Vector, a: Vector, b: Vector) -> Vector:
     return Vector(intrinsic(kind, "x86.avx512bf16.dpbf16ps.512", (kind, total.name), *operands))
 
 
-def _lower(bits: str) -> str:
-    return emit(f"zext {vector_of('i16')} {bits} to {vector_of('i32')}")
-
-
-def _upper(bits: str) -> str:
-    return _with("shl", _lower(bits), 16)
-
-
 def _with(instruction: str, words: str, constant: int) -> str:
     return emit(f"{instruction} {vector_of('i32')} {words}, splat (i32 {constant})")
-
-
-def _as_float(words: str) -> Vector:
-    return Vector(emit(f"bitcast {vector_of('i32')} {words} to {Vector.kind()}"))

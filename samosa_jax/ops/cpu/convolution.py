@@ -4,20 +4,25 @@ The same loop is the backward pass. There the source is the output's gradient, t
 input's, and the transformed source also meets the input, to give the kernel's gradient.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from samosa_jax.ops.cpu import bfloat16
-from samosa_jax.ops.cpu.algorithms import nested
+from samosa_jax.ops.cpu.algorithms import WINOGRAD, nested
 from samosa_jax.ops.cpu.arrays import Array, clear, round_up, scratch, vectors
-from samosa_jax.ops.cpu.matmul import multiply, register_block
+from samosa_jax.ops.cpu.matmul import count_blocks, multiply, register_block
 from samosa_jax.ops.cpu.plan import Plan
+from samosa_jax.ops.cpu.prefetch import Prefetcher, Rows
 from samosa_jax.ops.cpu.tracing import Int, lanes, lookup, loop, maximum, minimum, where
-from samosa_jax.ops.cpu.weights import Weights
 
 # Fills or consumes a row of pixels, [width, channels], given an image and a row of it. The caller
 # fuses its own arithmetic into the convolution through these.
 RowFn = Callable[[Array, Int, Int], None]
+
+
+class Operand(NamedTuple):
+    transfer: RowFn
+    arrays: Sequence[Array]  # that it touches
 
 
 class Images(NamedTuple):
@@ -30,23 +35,19 @@ class Images(NamedTuple):
 def convolve(
     plan: Plan,
     images: Images,
-    weights: Weights,
-    read: RowFn,
+    source: Operand,
     *,
-    output: tuple[Array, RowFn] | None,
-    gradient: tuple[RowFn, Array] | None = None,
+    kernel: Array | None = None,
+    result: Operand | None = None,
+    cotangent: Operand | None = None,
+    kernel_gradient: Array | None = None,
 ) -> None:
-    """Convolves the source that `read` gives.
+    """Convolves `source` with `kernel` into `result`, or finds `kernel_gradient`, or both.
 
-    `output` is the kernel, and what takes the result. `gradient` gives an array like the result,
-    and takes the gradient, by the kernel, of that array's inner product with the result.
+    Those two are transformed, as by `Weights`. The gradient is that of the result's inner product
+    with `cotangent`.
     """
-    block, (rows, columns) = _Block(plan), plan.grid
-    if output:
-        kernel = weights.transform(output[0])
-    if gradient:
-        clear(kernel_gradient := weights.allocate(plan.depth))
-
+    block, (rows, columns), algorithm = _Block(plan), plan.grid, plan.algorithm
     for first in loop(images.count * rows, plan.bands):
         count = minimum(plan.bands, images.count * rows - first)
 
@@ -55,17 +56,29 @@ def convolve(
                 yield band * columns, images.number((first + band) // rows), (first + band) % rows
 
         for band in bands():
-            block.transform_source(read, *band)
-            if gradient:
-                block.transform_cotangent(gradient[0], *band)
-        block.multiply(
-            count * columns, kernel if output else None, kernel_gradient if gradient else None
-        )
-        for band in bands() if output else ():
-            block.transform_result(output[1], *band)
+            block.transform_source(source.transfer, *band)
+            if cotangent:
+                block.transform_cotangent(cotangent.transfer, *band)
 
-    if gradient:
-        weights.store_gradient(kernel_gradient, gradient[1])
+        image, top = images.number(first // rows), first % rows
+        upcoming = [
+            Rows(array, image, (top + ahead) * step + skip, plan.bands * step)
+            for operand, ahead, step, skip in (
+                (result, 0, algorithm.tile, 0),
+                (
+                    source,
+                    plan.bands,
+                    algorithm.step,
+                    algorithm.window - algorithm.step - algorithm.padding,
+                ),
+                (cotangent, plan.bands, algorithm.tile, 0),
+            )
+            for array in (operand.arrays if operand else ())
+        ]
+        block.multiply(count * columns, kernel, kernel_gradient, upcoming)
+        if result:
+            for band in bands():
+                block.transform_result(result.transfer, *band)
 
 
 class _Block:
@@ -79,7 +92,10 @@ class _Block:
         width = max(
             (columns - 1) * algorithm.step + algorithm.window, algorithm.padding + plan.source[2]
         )
-        self.rows = scratch(self.ring + 1, _spaced(width * channels + lanes()), dtype=dtype)
+        length = _spaced(width * channels + lanes())
+        self.rows = scratch(
+            self.ring + 1, length, dtype="float32" if algorithm is WINOGRAD else dtype
+        )
         self.band = scratch(algorithm.tile, columns * algorithm.tile, plan.panel)
         self.cotangent_band = scratch(*self.band.shape)
         clear(self.rows)
@@ -137,15 +153,17 @@ class _Block:
                 pixels[divmod(pixel, algorithm.tile)] = value
         self._each_row(write, self.band, image, band)
 
-    def multiply(self, tiles: Int, kernel: Array | None, kernel_gradient: Array | None) -> None:
+    def multiply(
+        self, tiles: Int, kernel: Array | None, kernel_gradient: Array | None, upcoming: list[Rows]
+    ) -> None:
         plan, paired = self.plan, self.plan.paired
         outputs = [term.output for term in plan.terms]
         planes = range(plan.algorithm.outputs**2)
         starts = [sum(each < plane for each in outputs) for plane in planes]
         counts = [outputs.count(plane) for plane in planes]
-        source, cotangent = self.source, self.result
-        if kernel_gradient and paired:
-            source, cotangent = _pair_tiles(source, tiles), _pair_tiles(cotangent, tiles)
+        blocks = len(planes) * count_blocks(plan.bands * plan.grid[1], plan.panel) if kernel else 0
+        blocks += len(outputs) * count_blocks(plan.depth, plan.panel) if kernel_gradient else 0
+        options = {"paired": paired, "between": Prefetcher(upcoming, blocks)}
 
         for plane in loop(len(planes)):
 
@@ -154,17 +172,20 @@ class _Block:
                     term = lookup(starts, plane) + index
                     yield term, lookup([each.input for each in plan.terms], term)
 
-            for term, input in terms() if kernel_gradient else ():
-                factors = [(source.at(input).transposed(), cotangent.at(plane))]
-                depth = (tiles + 1) // 2 if paired else tiles
-                multiply(
-                    kernel_gradient.at(term),
-                    factors.copy,
-                    plan.depth,
-                    depth,
-                    add=True,
-                    paired=paired,
-                )
+            if kernel_gradient:
+                cotangent = _along_tiles(self.result.at(plane), tiles, paired)
+                for term, input in terms():
+                    source = _along_tiles(self.source.at(input), tiles, paired)
+                    factors = [(source.transposed(), cotangent)]
+                    depth = (tiles + 1) // 2 if paired else tiles
+                    multiply(
+                        kernel_gradient.at(term),
+                        factors.copy,
+                        plan.depth,
+                        depth,
+                        add=True,
+                        **options,
+                    )
             if kernel:
                 left = self.source.as_pairs() if paired else self.source
                 multiply(
@@ -173,7 +194,7 @@ class _Block:
                     tiles,
                     plan.depth >> paired,
                     add=False,
-                    paired=paired,
+                    **options,
                 )
 
     def _each_tile(self, band: Array, first_tile: Int) -> Iterator[tuple[Array, Array]]:
@@ -192,16 +213,15 @@ class _Block:
         return Array(row.pointer, row.dtype, (self.plan.result[2], self.plan.panel), row.strides)
 
 
-def _pair_tiles(planes: Array, tiles: Int) -> Array:
-    """For a product that sums over the tiles. An odd one is paired with zeros."""
-    count, capacity, channels = planes.shape
-    pairs = scratch(count, capacity // 2 + 1, _spaced(channels))
-    for plane in loop(count):
-        clear(planes.at(plane, tiles))
-        for pair in loop((tiles + 1) // 2):
-            rows, out = planes.at(plane).shifted(2 * pair), pairs.at(plane, pair)
-            for channel in vectors(planes):
-                out[channel] = bfloat16.pair(rows[0, channel], rows[1, channel])
+def _along_tiles(plane: Array, tiles: Int, paired: bool) -> Array:
+    """As a factor of a product that sums over the tiles. An odd one is paired with zeros."""
+    if not paired:
+        return plane
+    pairs = scratch(plane.shape[0] // 2 + 1, _spaced(plane.shape[1]))
+    clear(plane.at(tiles))
+    for pair in loop((tiles + 1) // 2):
+        for channel in vectors(plane):
+            pairs[pair, channel] = bfloat16.pair(*(plane[2 * pair + i, channel] for i in (0, 1)))
     return pairs
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from samosa_jax.ops.cpu import convolution
 from samosa_jax.ops.cpu.arrays import Array, clear, integers, vectors
-from samosa_jax.ops.cpu.convolution import Images, RowFn
+from samosa_jax.ops.cpu.convolution import Images, Operand
 from samosa_jax.ops.cpu.plan import Plan
 from samosa_jax.ops.cpu.tracing import Index, Int, Variable, Vector, lanes, loop, when
 from samosa_jax.ops.cpu.weights import Weights
@@ -27,7 +27,9 @@ def convolve(
 
     clear(sums)
     images, weights = _real_images(mask, part, plan.parts), Weights(plan, first, backward=False)
-    convolution.convolve(plan, images, weights, _reader(x), output=(kernel, write))
+    convolution.convolve(
+        plan, images, _reader(x), kernel=weights.transform(kernel), result=Operand(write, [z])
+    )
 
 
 def activate(
@@ -68,7 +70,8 @@ def convolve_and_activate(
 
     start, count = _share(x.shape[0], part, plan.parts)
     images, weights = Images(count, lambda i: start + i), Weights(plan, first, backward=False)
-    convolution.convolve(plan, images, weights, _reader(x), output=(kernel, write))
+    result = Operand(write, [each.channels(first, plan.panel) for each in (y, shortcut) if each])
+    convolution.convolve(plan, images, _reader(x), kernel=weights.transform(kernel), result=result)
 
 
 def activate_backward(
@@ -100,29 +103,35 @@ def convolve_backward(
 ) -> None:
     """Without `x_grad`, the plan is the forward pass's."""
     part, first = _split(task, plan)
-    images, kernel_grad = _real_images(mask, part, plan.parts), kernel_grads.at(part)
+    images = _real_images(mask, part, plan.parts)
+    weights = Weights(plan, first, backward=x_grad is not None)
+    total = weights.zero_gradient()
+    if x_grad:
+        x, x_grad = (each.channels(first, plan.panel) for each in (x, x_grad))
+        convolution.convolve(
+            plan,
+            images,
+            _z_gradient(grad, z, factors),
+            kernel=weights.transform(kernel),
+            result=_writer(x_grad),
+            cotangent=_reader(x),
+            kernel_gradient=total,
+        )
+        _clear_padding(x_grad, mask, part, plan.parts)
+    else:
+        z_grad = _z_gradient(*(each.channels(first, plan.panel) for each in (grad, z, factors)))
+        convolution.convolve(plan, images, _reader(x), cotangent=z_grad, kernel_gradient=total)
+    weights.store_gradient(total, kernel_grads.at(part))
 
-    def read_z_grad(row: Array, image: Int, y: Int) -> None:
+
+def _z_gradient(grad: Array, z: Array, factors: Array) -> Operand:
+    def read(row: Array, image: Int, y: Int) -> None:
         for pixel, channel in _cells(row):
-            cell = (image, y, pixel, channel if x_grad else first + channel)
-            gain, slope, intercept = (factors[i, cell[-1]] for i in range(3))
+            cell = (image, y, pixel, channel)
+            gain, slope, intercept = (factors[i, channel] for i in range(3))
             row[pixel, channel] = grad[cell] * gain + (z[cell] * slope + intercept)
 
-    weights = Weights(plan, first, backward=x_grad is not None)
-    if x_grad is None:
-        gradient = (read_z_grad, kernel_grad)
-        convolution.convolve(plan, images, weights, _reader(x), output=None, gradient=gradient)
-        return
-    x, x_grad = x.channels(first, plan.panel), x_grad.channels(first, plan.panel)
-
-    def write(row: Array, image: Int, y: Int) -> None:
-        _copy(row, x_grad.at(image, y))
-
-    gradient = (_reader(x), kernel_grad)
-    convolution.convolve(
-        plan, images, weights, read_z_grad, output=(kernel, write), gradient=gradient
-    )
-    _clear_padding(x_grad, mask, part, plan.parts)
+    return Operand(read, [grad, z])
 
 
 def _activate(
@@ -172,8 +181,12 @@ def _real_cells(array: Array, mask: Array, part: Int, parts: int) -> Iterator[tu
                 yield image, y, pixel, channel
 
 
-def _reader(x: Array) -> RowFn:
-    return lambda row, image, y: _copy(x.at(image, y), row)
+def _reader(x: Array) -> Operand:
+    return Operand(lambda row, image, y: _copy(x.at(image, y), row), [x])
+
+
+def _writer(x: Array) -> Operand:
+    return Operand(lambda row, image, y: _copy(row, x.at(image, y)), [x])
 
 
 def _copy(source: Array, result: Array) -> None:

@@ -17,18 +17,31 @@ def register_block(columns: int) -> tuple[int, int]:
     return min(16, (registers - 1) // wide - 1, 24 // wide), wide
 
 
+def count_blocks(rows: int, columns: int) -> int:
+    tall, wide = register_block(columns)
+    return -(-rows // tall) * columns // (wide * lanes())
+
+
 def multiply(
-    result: Array, factors: Factors, rows: Int, depth: Int, *, add: bool, paired: bool
+    result: Array,
+    factors: Factors,
+    rows: Int,
+    depth: Int,
+    *,
+    add: bool,
+    paired: bool,
+    between: Callable[[], None],
 ) -> None:
     """result[:rows] (+)= the sum of a[:rows, :depth] @ b[:depth] over `factors()`.
 
     If `rows` is known only at run time, it is rounded up to whole register blocks. If `paired`,
-    each element of a and b is two bfloat16 values along the depth.
+    each element of a and b is two bfloat16 values along the depth. `between` runs before each block.
     """
     tall, wide = register_block(result.shape[1])
     rest = rows % tall if isinstance(rows, int) else 0
 
     def block(row: Int, height: int, column: Int) -> None:
+        between()
         out = result.shifted(row, column)
         cells = itertools.product(range(height), range(0, wide * lanes(), lanes()))
         sums = {cell: Variable(out[cell] if add else ZERO) for cell in cells}

@@ -79,7 +79,7 @@ def convolve_backward(
     grad, z, factors = map(_pad, (grad, z, factors))
     if to_input:
         x, kernel = _pad(x), _pad(_pad(kernel), axis=2)
-        plan = _plan(geometry.transposed(), z, x.shape)
+        plan = _plan(geometry.transposed(), z, x.shape, backward=True)
     else:
         x, kernel, plan = _forward(x, kernel, geometry)
     inputs = [x, kernel, grad, z, factors, mask]
@@ -97,9 +97,9 @@ def _forward(x: jax.Array, kernel: jax.Array, geometry: Geometry) -> tuple:
     return x, kernel, _plan(geometry, x, result)
 
 
-def _plan(geometry: Geometry, source: jax.Array, result: Shape) -> Plan:
+def _plan(geometry: Geometry, source: jax.Array, result: Shape, backward: bool = False) -> Plan:
     dtype = source.dtype.name
-    return make_plan(geometry, source.shape, result, dtype, target.host(), target.cores())
+    return make_plan(geometry, source.shape, result, dtype, backward, target.host(), target.cores())
 
 
 def _call(kernel, plan: Plan, inputs: list, outputs: list, **options: bool) -> list:

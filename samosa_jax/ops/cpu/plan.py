@@ -77,13 +77,20 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    geometry: Geometry, source: Shape, result: Shape, dtype: str, target: Target, cores: int
+    geometry: Geometry,
+    source: Shape,
+    result: Shape,
+    dtype: str,
+    backward: bool,
+    target: Target,
+    cores: int,
 ) -> Plan:
     paired = dtype == "bfloat16" and target.dot_bf16 and source[3] % 2 == 0
     plan = Plan(direct(geometry), geometry.size, source, result, paired)
     if geometry == Geometry(3, 1, 1) and source[3] % target.lanes == 0:
-        # Its transforms magnify rounding errors, so it multiplies in float32.
-        winograd = plan._replace(algorithm=WINOGRAD, paired=False)
+        # Its transforms magnify rounding errors, so activations are multiplied in float32.
+        # A gradient can bear it: rounded activations have already moved it ten times as far.
+        winograd = plan._replace(algorithm=WINOGRAD, paired=paired and backward)
         plan = min(plan, winograd, key=lambda each: each.multiplications >> each.paired)
 
     # Each part transforms the kernel and writes a gradient of it, which many tiles must repay.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from samosa_jax.ops.cpu import bfloat16
 from samosa_jax.ops.cpu.algorithms import nested
-from samosa_jax.ops.cpu.arrays import Array, scratch, transpose
+from samosa_jax.ops.cpu.arrays import Array, clear, scratch, transpose
 from samosa_jax.ops.cpu.plan import Plan
 from samosa_jax.ops.cpu.tracing import Int, lanes, loop
 
@@ -48,6 +48,10 @@ class Weights:
                             bfloat16.pair(*values) if plan.paired else values[0]
                         )
         return result
+
+    def zero_gradient(self) -> Array:
+        clear(gradient := self.allocate(self.plan.depth))
+        return gradient
 
     def store_gradient(self, transformed: Array, gradient: Array) -> None:
         plan, side = self.plan, len(self.plan.algorithm.terms)
