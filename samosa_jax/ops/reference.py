@@ -17,7 +17,7 @@ def convolve(
 ) -> tuple[jax.Array, jax.Array]:
     """The convolution z, and each channel's sums of z and z², [2, channels]."""
     z = _convolve(x, kernel, geometry)
-    return z, _sums(_real(z, mask), z, mask)
+    return z, _sums(z, z, mask)
 
 
 def activate(
@@ -97,7 +97,14 @@ def _activate(
 
 
 def _sums(a: jax.Array, z: jax.Array, mask: jax.Array) -> jax.Array:
-    return jnp.stack([_wide(a).sum((0, 1, 2)), _real(_wide(a) * _wide(z), mask).sum((0, 1, 2))])
+    """On a GPU, one kernel sums each image and one the batch. The barrier keeps them apart."""
+    by_image = [_real(terms, mask).sum((1, 2)) for terms in (_wide(a), _wide(a) * _wide(z))]
+    zeros = [jnp.float32(0)] * 2
+    return jnp.stack(jax.lax.reduce(jax.lax.optimization_barrier(by_image), zeros, _add_each, (0,)))
+
+
+def _add_each(these: list[jax.Array], those: list[jax.Array]) -> list[jax.Array]:
+    return list(map(jnp.add, these, those))
 
 
 def _real(images: jax.Array, mask: jax.Array) -> jax.Array:
