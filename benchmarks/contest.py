@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import importlib.metadata
 import itertools
 import json
 import shutil
@@ -14,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from packaging.version import Version
 
 from benchmarks import work
 from benchmarks.plans import Plan, Round, Steps
@@ -171,6 +173,8 @@ class Contest:
         entries = {"ours": Entry([ours({})], (*WORKS, "three") if variants else WORKS)}
         for label, variant in variants.items():
             if "runtime.devices" in variant.settings and self.devices == 1:
+                continue
+            if Version(importlib.metadata.version("jax")) < Version(variant.since):
                 continue
             workers = [ours(variant.settings, variant.flags) for _ in range(variant.copies)]
             entries[label] = Entry(workers, ("three",))

@@ -35,6 +35,7 @@ class Variant(NamedTuple):
     settings: dict
     flags: str = ""
     copies: int = 1  # processes that share the device
+    since: str = "0"  # the first version of JAX that knows the flags
 
 
 class Plan(NamedTuple):
@@ -50,11 +51,16 @@ class Plan(NamedTuple):
 
 
 _TOGETHER = {"runtime.networks": "together"}
+_MERGING = (
+    "--xla_gpu_experimental_enable_horizontal_fusion=true "
+    "--xla_gpu_experimental_enable_same_shape_multi_output_fusion=true"
+)
 _GPU_VARIANTS = {
     "one step a dispatch": Variant({"runtime.steps_per_dispatch": 1}),
     "64 steps a dispatch": Variant({"runtime.steps_per_dispatch": 64}),
     "no graphs": Variant({}, "--xla_gpu_enable_command_buffer="),
     "graphs with the loop": Variant({}, "--xla_gpu_enable_command_buffer=+CONVOLUTION,+WHILE"),
+    "small kernels merged": Variant({}, _MERGING, since="0.12.2"),
     "together": Variant(_TOGETHER),
     "together, concurrent graphs": Variant(
         _TOGETHER, "--xla_gpu_command_buffer_scheduling_mode=CONCURRENT"
