@@ -9,10 +9,11 @@ from helpers import MODEL, make_job, quick, random_images
 from benchmarks import torch_model
 from samosa_jax import TARGET, Readout, ResNet18
 from samosa_jax.data.augment import NO_AUGMENTATION
+from samosa_jax.models import TrainMode
 from samosa_jax.seeds import Seed
 from samosa_jax.training.engine import Engine
 from samosa_jax.training.fit import fit
-from samosa_jax.training.learner import Learner
+from samosa_jax.training.learner import Learner, cross_entropy
 from samosa_jax.training.networks import Material
 from samosa_jax.training.timetable import Examples, Recalibration
 
@@ -57,6 +58,35 @@ def test_six_steps_equal_pytorchs(rho):
         np.testing.assert_allclose(
             jax.jit(MODEL.apply)(ours.last, test).logits, expected, atol=1e-4
         )
+
+
+def test_bfloat16_gradients_are_as_near_to_float32_pytorchs_as_its_own_bfloat16():
+    """Rounded activations flip some ReLUs, so neither can be close, but a wrong one is far off."""
+    images, labels = random_images(32, 32), np.arange(32) % 10
+    network = ResNet18(10, 16, dtype="bfloat16")
+    variables = jax.device_get(Learner(network, NO_AUGMENTATION).init(jax.random.key(0)).variables)
+
+    def loss(params):
+        mode = TrainMode(np.ones(32, bool))
+        outputs, _ = network.apply(variables | {"params": params}, images, mode, mutable=True)
+        return cross_entropy(outputs.logits, labels).mean()
+
+    def pytorchs(narrow):
+        model = torch_model.load_flax(torch_model.ResNet18(10, 16), variables)
+        with torch.autocast("cpu", torch.bfloat16, narrow):
+            logits = model(normalised(images).float())
+        torch.nn.functional.cross_entropy(logits.float(), torch.tensor(labels)).backward()
+        return {name: weight.grad for name, weight in model.named_parameters()}
+
+    grads = jax.jit(jax.grad(loss))(variables["params"])
+    ours = torch_model.from_flax({"params": grads, "batch_stats": {}})
+    exact, theirs = pytorchs(False), pytorchs(True)
+    our_errors, their_errors = (
+        np.array([(each[name] - right).norm() / right.norm() for name, right in exact.items()])
+        for each in (ours, theirs)
+    )
+    assert our_errors.mean() < 1.1 * their_errors.mean() < 0.5
+    assert (our_errors < 2 * their_errors).all()
 
 
 def test_initial_weights_are_drawn_as_pytorchs():

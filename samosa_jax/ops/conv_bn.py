@@ -57,16 +57,19 @@ def conv_bn_eval(
 ) -> jax.Array:
     """The same with given statistics, in one pass."""
     gain = layer.scale * jax.lax.rsqrt(var + EPSILON)
-    return _eval(x, layer.kernel, gain, layer.bias - mean * gain, shortcut, geometry, relu)
+    arrays = x, layer.kernel, gain, layer.bias - mean * gain, shortcut
+    return _run(reference.convolve_and_activate, *arrays, geometry=geometry, relu=relu)
 
 
-def _run(definition: Callable, *arrays: jax.Array | None, **options: Any) -> Any:
-    """One of `reference`'s passes, by its kernel where there is one."""
+def _run(definition: Callable, *arrays: Any, **options: Any) -> Any:
+    """A pass of `reference`, by its kernel where there is one. Derivatives use the definition."""
     default = functools.partial(definition, **options)
     if not cpu.accepts(arrays[0]):
         return default(*arrays)
     kernel = functools.partial(getattr(cpu.load(), definition.__name__), **options)
-    return jax.lax.platform_dependent(*arrays, cpu=kernel, default=default)
+    fast = jax.custom_jvp(lambda *a: jax.lax.platform_dependent(*a, cpu=kernel, default=default))
+    fast.defjvp(functools.partial(jax.jvp, default))
+    return fast(*arrays)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(4, 5, 6))
@@ -131,18 +134,6 @@ def _backward_rule(
 
 
 _train.defvjp(_forward_rule, _backward_rule, symbolic_zeros=True)
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(5, 6))
-def _eval(*arguments: Any) -> jax.Array:
-    *arrays, geometry, relu = arguments
-    return _run(reference.convolve_and_activate, *arrays, geometry=geometry, relu=relu)
-
-
-@_eval.defjvp
-def _eval_rule(geometry: Geometry, relu: bool, primals: tuple, tangents: tuple) -> tuple:
-    plain = functools.partial(reference.convolve_and_activate, geometry=geometry, relu=relu)
-    return jax.jvp(plain, primals, tangents)
 
 
 def _psum(values: Any, axis: str | None) -> Any:

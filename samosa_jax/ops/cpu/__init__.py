@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import os
 import platform
 from types import ModuleType
 
@@ -18,7 +19,8 @@ _LARGEST_BATCH = 2**14  # a task lists the real images on its stack
 def available() -> bool:
     """Otherwise the JAX definition runs."""
     return (
-        jax.default_backend() == "cpu"
+        os.environ.get("SAMOSA_KERNELS") != "off"
+        and jax.default_backend() == "cpu"
         and platform.system() in ("Linux", "Darwin")
         and platform.machine() in ("x86_64", "aarch64", "arm64")
         and importlib.util.find_spec("llvmlite") is not None
@@ -26,8 +28,7 @@ def available() -> bool:
     )
 
 
-def accepts(images: jax.Array | None) -> bool:
-    assert images is not None
+def accepts(images: jax.Array) -> bool:
     usual = images.dtype in (jnp.float32, jnp.bfloat16) and images.size > 0
     return usual and len(images) <= _LARGEST_BATCH and available()
 

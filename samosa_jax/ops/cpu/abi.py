@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jax
 
-# The leading fields of each structure that the handler touches. "_" may be named anything.
+# The leading fields of each structure that the dispatcher touches. "_" may be named anything.
 _FIELDS = {
     "CallFrame": "api ctx stage args rets",
     "Args": "size types args",

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from samosa_jax.ops.cpu import bfloat16
@@ -68,8 +68,10 @@ class Array:
 
     def channels(self, first: Int, count: int) -> "Array":
         """A slice of the last axis."""
-        view = self.shifted(*[0] * (len(self.shape) - 1), first)
-        return dataclasses.replace(view, shape=(*self.shape[:-1], count))
+        return self.shifted(*[0] * (len(self.shape) - 1), first).resized(*self.shape[:-1], count)
+
+    def resized(self, *shape: int) -> "Array":
+        return dataclasses.replace(self, shape=shape)
 
     def flat(self) -> "Array":
         """Of a dense array."""
@@ -136,6 +138,12 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+def spaced(length: int) -> int:
+    """A row's stride: whole vectors, and more if a column would fall into a few cache sets."""
+    length = round_up(length, lanes())
+    return length + 16 if length % 128 == 0 else length
+
+
 def scratch(*shape: int, dtype: str = "float32") -> Array:
     """Uninitialised memory that belongs to the thread."""
     trace = current()
@@ -148,7 +156,7 @@ def integers(count: int) -> Array:
     return Array.dense(on_stack(f"[{count} x i32]"), "int32", [count])
 
 
-def vectors(array: Array) -> Any:
+def vectors(array: Array) -> Iterator[Int]:
     """Loops over where the vectors of the last axis start."""
     return loop(array.shape[-1], lanes(), unroll=4)
 

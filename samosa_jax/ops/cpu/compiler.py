@@ -1,21 +1,25 @@
 """From a kernel to machine code, which is kept on disk."""
 
-import functools
+import contextlib
 import hashlib
-import threading
+import zlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import llvmlite
 from llvmlite import binding
 
 from samosa_jax.ops.cpu.arrays import Array
-from samosa_jax.ops.cpu.target import Target, host
+from samosa_jax.ops.cpu.target import Target
 from samosa_jax.ops.cpu.tracing import Index, tracing
 
 Signature = Sequence[tuple[tuple[int, ...], str] | None]  # each buffer's shape and dtype
 
-_lock = threading.Lock()
+# Some processors would otherwise have their 512-bit vectors split in two.
+_ATTRIBUTES = 'noinline nounwind "min-legal-vector-width"="512"'
+_engines: list[binding.ExecutionEngine] = []  # each owns a kernel's code
 
 
 class Traced(NamedTuple):
@@ -33,7 +37,7 @@ def trace(kernel: Callable, signature: Signature, target: Target, **options: Any
     parameters = ", ".join(["i64 %number", *(f"ptr noalias {p}" for p in ("%scratch", *pointers))])
     lines = [
         *traced.declarations,
-        f'define internal void @kernel({parameters}) noinline nounwind "min-legal-vector-width"="512" {{',
+        f"define internal void @kernel({parameters}) {_ATTRIBUTES} {{",
         *traced.entry,
         *traced.body,
         "ret void }",
@@ -49,6 +53,7 @@ def trace(kernel: Callable, signature: Signature, target: Target, **options: Any
 
 
 def machine_code(source: str, target: Target) -> bytes:
+    """An object file, for any target."""
     machine, module = _machine(target), binding.parse_assembly(source)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     options = binding.create_pipeline_tuning_options(1)
@@ -64,22 +69,30 @@ def fingerprint(source: str, target: Target) -> str:
 
 def load(source: str, target: Target, entry: str) -> int:
     """The address of the function `entry`, valid for the life of the process."""
-    with _lock:
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _new_machine(host()))
-        engine.add_object_file(binding.ObjectFileRef.from_data(machine_code(source, target)))
-        engine.finalize_object()
-        engine.detach_later = _engines.append(engine)
-        return engine.get_function_address(entry)
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine(target))
+    engine.add_object_file(binding.ObjectFileRef.from_data(_cached_code(source, target)))
+    engine.finalize_object()
+    _engines.append(engine)
+    return engine.get_function_address(entry)
 
 
-_engines = []
+def _cached_code(source: str, target: Target) -> bytes:
+    """Kept beside JAX's compiled programs, if those are kept. A damaged file is replaced."""
+    folder = jax.config.values["jax_compilation_cache_dir"]
+    if not folder or "://" in folder:
+        return machine_code(source, target)
+    path = Path(folder) / "kernels" / f"{fingerprint(source, target)}.o.z"
+    with contextlib.suppress(OSError, zlib.error):
+        return zlib.decompress(path.read_bytes())  # which verifies a checksum
+    code = machine_code(source, target)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(zlib.compress(code))
+    return code
 
 
-def _new_machine(target: Target) -> binding.TargetMachine:
+def _machine(target: Target) -> binding.TargetMachine:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple(target.triple)
     return machine.create_target_machine(target.cpu, target.features, opt=2, jit=True)
-
-
-_machine = functools.cache(_new_machine)

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from samosa_jax.ops.cpu import compiler, handler, target
+from samosa_jax.ops.cpu import compiler, dispatcher, target
 
 
 def call(
@@ -29,7 +29,8 @@ def call(
         kernel, signature, len(inputs), tasks, threads, target.host(), **options
     )
     operands = [each for each in inputs if each is not None]
-    shapes, aliases = [], {}
+    shapes: list[jax.ShapeDtypeStruct] = []
+    aliases = {}
     for each in (each for each in outputs if each is not None):
         if not isinstance(each, jax.ShapeDtypeStruct):
             aliases[len(operands)] = len(shapes)
@@ -56,8 +57,9 @@ def _register(
     **options: Any,
 ) -> tuple[str, int]:
     traced = compiler.trace(kernel, signature, machine, **options)
-    counts = (sum(map(bool, side)) for side in (signature[:inputs], signature[inputs:]))
-    source = traced.source + handler.source(*counts, tasks, threads, traced.scratch_bytes)
+    operands, results = (sum(map(bool, side)) for side in (signature[:inputs], signature[inputs:]))
+    handler = dispatcher.handler(operands, results, tasks, threads, traced.scratch_bytes)
+    source = traced.source + handler
     # Named by content, so that a program from JAX's compilation cache meets the same code.
     name = f"samosa_{kernel.__name__}_{compiler.fingerprint(source, machine)}"
     address = ctypes.c_void_p(compiler.load(source, machine, "handler"))

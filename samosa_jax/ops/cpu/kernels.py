@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from samosa_jax.ops.cpu import convolution
 from samosa_jax.ops.cpu.arrays import Array, clear, integers, vectors
-from samosa_jax.ops.cpu.convolution import Images, Operand
+from samosa_jax.ops.cpu.convolution import Operand, Part
 from samosa_jax.ops.cpu.plan import Plan
 from samosa_jax.ops.cpu.tracing import Index, Int, Variable, Vector, lanes, loop, when
 from samosa_jax.ops.cpu.weights import Weights
@@ -69,7 +69,7 @@ def convolve_and_activate(
             y[cell] = _activate(row[pixel, channel], gain, offset, shortcut, cell, relu)
 
     start, count = _share(x.shape[0], part, plan.parts)
-    images, weights = Images(count, lambda i: start + i), Weights(plan, first, backward=False)
+    images, weights = Part(count, lambda i: start + i), Weights(plan, first, backward=False)
     result = Operand(write, [each.channels(first, plan.panel) for each in (y, shortcut) if each])
     convolution.convolve(plan, images, _reader(x), kernel=weights.transform(kernel), result=result)
 
@@ -152,14 +152,14 @@ def _share(count: Int, part: Int, parts: int) -> tuple[Int, Int]:
     return start, count * (part + 1) // parts - start
 
 
-def _real_images(mask: Array, part: Int, parts: int) -> Images:
+def _real_images(mask: Array, part: Int, parts: int) -> Part:
     """The parts share the real images evenly, so padding costs no arithmetic."""
     real, total = integers(mask.shape[0]), Variable(0)
     for image in loop(mask.shape[0]):
         real.set_integer(total.value, image)
         total.value += mask.integer(image)
     start, count = _share(total.value, part, parts)
-    return Images(count, lambda i: real.integer(start + i))
+    return Part(count, lambda i: real.integer(start + i))
 
 
 def _clear_padding(images: Array, mask: Array, part: Int, parts: int) -> None:
@@ -174,8 +174,8 @@ def _cells(row: Array) -> Iterator[tuple[Int, Int]]:
 
 def _real_cells(array: Array, mask: Array, part: Int, parts: int) -> Iterator[tuple]:
     images = _real_images(mask, part, parts)
-    for index in loop(images.count):
-        image = images.number(index)
+    for index in loop(images.size):
+        image = images.image(index)
         for y in loop(array.shape[1]):
             for pixel, channel in _cells(array.at(image, y)):
                 yield image, y, pixel, channel

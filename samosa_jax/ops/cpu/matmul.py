@@ -11,7 +11,7 @@ Factors = Callable[[], Iterable[tuple[Array, Array]]]
 
 
 def register_block(columns: int) -> tuple[int, int]:
-    """Its rows, and the vectors in each. A row of the right factor and a broadcast fit beside it."""
+    """Its rows, and the vectors in each. It leaves registers for a row of b and a value of a."""
     registers = current().target.registers
     wide = max(n for n in range(1, registers // 8 + 1) if columns // lanes() % n == 0)
     return min(16, (registers - 1) // wide - 1, 24 // wide), wide
@@ -35,7 +35,8 @@ def multiply(
     """result[:rows] (+)= the sum of a[:rows, :depth] @ b[:depth] over `factors()`.
 
     If `rows` is known only at run time, it is rounded up to whole register blocks. If `paired`,
-    each element of a and b is two bfloat16 values along the depth. `between` runs before each block.
+    each element of a and b is two bfloat16 values along the depth. `between` runs before each
+    register block.
     """
     tall, wide = register_block(result.shape[1])
     rest = rows % tall if isinstance(rows, int) else 0

@@ -1,11 +1,14 @@
 """`reference`'s passes as calls of kernels. Channels are padded to whole vectors where needed."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
 from samosa_jax.ops.cpu import ffi, kernels, target
 from samosa_jax.ops.cpu.arrays import round_up
-from samosa_jax.ops.cpu.plan import Plan, Shape, make_plan
+from samosa_jax.ops.cpu.plan import Plan, Shape, make_plan, split
 from samosa_jax.ops.geometry import Geometry
 
 _THIN = 4  # channels, as of an image, that are read as they are
@@ -102,16 +105,16 @@ def _plan(geometry: Geometry, source: jax.Array, result: Shape, backward: bool =
     return make_plan(geometry, source.shape, result, dtype, backward, target.host(), target.cores())
 
 
-def _call(kernel, plan: Plan, inputs: list, outputs: list, **options: bool) -> list:
+def _call(kernel: Callable, plan: Plan, inputs: list, outputs: list, **options: bool) -> list:
     threads = max(1, plan.multiplications // _LEAST_MULTIPLICATIONS)
     return ffi.call(kernel, plan.tasks, inputs, outputs, threads, plan=plan, **options)
 
 
 def _parts(images: jax.Array) -> int:
-    return max(1, min(len(images), 64, images.size // _LEAST_VALUES))
+    return split(len(images), images.size // _LEAST_VALUES)
 
 
-def _pad(array, axis: int = -1):
+def _pad(array: Any, axis: int = -1) -> Any:
     if array is None:
         return None
     widths, size = [(0, 0)] * array.ndim, array.shape[axis]

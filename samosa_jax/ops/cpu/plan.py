@@ -5,7 +5,6 @@ alone, and panels change no sum's order, so any number of cores gives the same b
 """
 
 import itertools
-import os
 from typing import NamedTuple
 
 from samosa_jax.ops.cpu.algorithms import WINOGRAD, Algorithm, direct
@@ -13,9 +12,9 @@ from samosa_jax.ops.cpu.target import Target
 from samosa_jax.ops.geometry import Geometry
 
 Shape = tuple[int, ...]
-K = lambda name, default: int(os.environ.get(name, default))
 
 _MOST_PARTS = 64
+_PANEL_BYTES = 2_500_000  # of the transformed kernel, which every block reads again
 
 
 class Term(NamedTuple):
@@ -94,19 +93,18 @@ def make_plan(
         plan = min(plan, winograd, key=lambda each: each.multiplications >> each.paired)
 
     # Each part transforms the kernel and writes a gradient of it, which many tiles must repay.
+    tiles_in_part, tiles_in_block = (256, 48) if plan.algorithm is WINOGRAD else (1024, 72)
     (batch, *_, channels), (rows, columns) = result, plan.grid
-    least = K("WT", 256) if plan.algorithm is WINOGRAD else K("DT", 1024)
-    parts = max(1, min(batch, _MOST_PARTS, batch * rows * columns // least))
+    parts = split(batch, batch * rows * columns // tiles_in_part)
 
     # Each panel transforms the input, so they are as wide as the cache and the cores allow.
-    widths = [n for n in range(target.lanes, channels + 1, target.lanes) if channels % n == 0]
-    kernel_bytes = len(plan.terms) * plan.depth * (2 if plan.paired else 4)
-    fitting = [
-        n
-        for n in widths
-        if (n <= K("PM", 64) or n * kernel_bytes <= K("PB", 2500) * 1024)
-        and parts * (channels // n) >= cores
-    ]
-    panel = max(fitting, default=widths[0])
-    tiles = K("WB", 48) if plan.algorithm is WINOGRAD else K("DB", 96)
-    return plan._replace(parts=parts, panel=panel, bands=max(1, tiles // columns))
+    widest = max(64, _PANEL_BYTES // (len(plan.terms) * plan.depth * (4 >> plan.paired)))
+    widths = range(target.lanes, widest + 1, target.lanes)
+    fitting = (n for n in widths if channels % n == 0 and parts * (channels // n) >= cores)
+    panel = max(fitting, default=target.lanes)
+    return plan._replace(parts=parts, panel=panel, bands=max(1, tiles_in_block // columns))
+
+
+def split(batch: int, most: int) -> int:
+    """How many parts to make. A power of two is shared evenly by most numbers of cores."""
+    return 1 << (max(1, min(batch, most, _MOST_PARTS)).bit_length() - 1)

@@ -13,22 +13,22 @@ class Rows(NamedTuple):
     images: Array
     image: Int
     first: Int
-    count: int
+    height: int
 
 
 class Prefetcher:
     """Spreads the requests over `calls` calls, since a burst would stall."""
 
     def __init__(self, wanted: Iterable[Rows], calls: int) -> None:
-        self._wanted = [(each.images.at(each.image, each.first), each.count) for each in wanted]
+        self._wanted = [(each.images.at(each.image, each.first), each.height) for each in wanted]
         self._calls, self._done = calls, Variable(0)
 
     def __call__(self) -> None:
         done = self._done.value
-        for row, count in self._wanted:
+        for row, height in self._wanted:
             line = CACHE_LINE // row.itemsize
             together = max(1, line // row.strides[0])  # pixels in a cache line
-            units = -(-count * row.shape[0] // together)
+            units = -(-height * row.shape[0] // together)
             each = -(-units // self._calls)
             with when(done * each < units):
                 for unit in loop(each, unroll=4):

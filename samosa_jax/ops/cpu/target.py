@@ -16,19 +16,17 @@ class Target(NamedTuple):
     dot_bf16: bool = False  # multiplies pairs of bfloat16 at twice the rate of float32
 
 
-def describe(triple: str, cpu: str, features: str) -> Target:
-    enabled = features.split(",")
-    if not triple.startswith("x86_64"):
-        return Target(triple, cpu, features, lanes=4, registers=32)  # NEON
-    if "+avx512bw" in enabled:
-        return Target(triple, cpu, features, 16, 32, "+avx512bf16" in enabled)
-    return Target(triple, cpu, features, lanes=8 if "+avx2" in enabled else 4, registers=16)
-
-
 @functools.cache
 def host() -> Target:
-    features = binding.get_host_cpu_features().flatten()
-    return describe(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+    triple, features = binding.get_process_triple(), binding.get_host_cpu_features()
+    identity = triple, binding.get_host_cpu_name(), features.flatten()
+    if not triple.startswith("x86_64"):
+        return Target(*identity, lanes=4, registers=32)  # NEON
+    if not features.get("avx512bw"):
+        return Target(*identity, lanes=8 if features.get("avx") else 4, registers=16)
+    if os.environ.get("SAMOSA_KERNELS") == "avx2":
+        return Target(triple, "x86-64-v3", "", lanes=8, registers=16)
+    return Target(*identity, lanes=16, registers=32, dot_bf16=bool(features.get("avx512bf16")))
 
 
 def cores() -> int:

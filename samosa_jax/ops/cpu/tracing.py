@@ -65,7 +65,10 @@ def intrinsic(result: str, name: str, *arguments: tuple[str, str]) -> str:
     types = ", ".join(kind for kind, _ in arguments)
     current().declarations[f"declare {result} @llvm.{name}({types})"] = None
     call = f"call {result} @llvm.{name}({', '.join(map(' '.join, arguments))})"
-    return emit(call) if result != "void" else str(do(call))
+    if result == "void":
+        do(call)
+        return result
+    return emit(call)
 
 
 def on_stack(kind: str) -> str:

@@ -3,7 +3,6 @@
 A backward pass convolves with the kernel flipped and its two axes of channels swapped.
 """
 
-import itertools
 from collections.abc import Iterator
 
 from samosa_jax.ops.cpu import bfloat16
@@ -14,73 +13,71 @@ from samosa_jax.ops.cpu.tracing import Int, lanes, loop
 
 
 class Weights:
+    """Transformed, a panel is [terms, depth, panel]."""
+
     def __init__(self, plan: Plan, first: Int, backward: bool) -> None:
         """The panel starts at channel `first`."""
-        self.plan, self.first, self.backward = plan, first, backward
-        # Each tap's term, and where in that term's depth it starts.
-        self.places = {
+        self._plan, self._first, self._backward = plan, first, backward
+        # Each transformed tap's term, and where in that term's depth it starts.
+        self._places = {
             tap: (index, place * plan.source[3])
             for index, term in enumerate(plan.terms)
             for place, tap in enumerate(term.taps)
         }
-        if backward:
-            self.swapped = scratch(plan.size, plan.size, lanes(), plan.panel)
-
-    def allocate(self, depth: int) -> Array:
-        """[terms, depth, panel]. The spare row keeps terms out of each other's cache sets."""
-        return scratch(len(self.plan.terms), depth + 1, self.plan.panel)
 
     def transform(self, kernel: Array) -> Array:
-        plan, group = self.plan, 1 + self.plan.paired
-        result, taps = self.allocate(plan.depth // group), range(plan.size)
+        plan, group = self._plan, 2 if self._plan.paired else 1
+        result, taps = self._allocate(plan.depth // group), range(plan.size)
         for start, slab in self._slabs(kernel):
-            for there, here in self._swaps(kernel, start):
-                transpose(there, here)
+            for stored, swapped in self._swaps(kernel, start, slab):
+                transpose(stored, swapped)
             for channel in loop(slab.shape[2], group):
                 for column in loop(plan.panel, lanes()):
-                    each = [slab.shifted(0, 0, channel + i, column) for i in range(group)]
-                    squares = ([[g[r, s] for s in taps] for r in taps] for g in each)
-                    planes = zip(*(nested(plan.algorithm.kernel, g) for g in squares), strict=True)
+                    views = (slab.shifted(0, 0, channel + i, column) for i in range(group))
+                    squares = ([[view[r, s] for s in taps] for r in taps] for view in views)
+                    planes = [nested(plan.algorithm.kernel, square) for square in squares]
                     out = result.shifted(0, (start + channel) // group, column)
-                    for tap, values in enumerate(planes):
-                        term, depth = self.places[tap]
-                        out[term, depth // group] = (
-                            bfloat16.pair(*values) if plan.paired else values[0]
-                        )
+                    for tap, (term, depth) in self._places.items():
+                        values = [each[tap] for each in planes]
+                        value = bfloat16.pair(*values) if plan.paired else values[0]
+                        out[term, depth // group] = value
         return result
 
     def zero_gradient(self) -> Array:
-        clear(gradient := self.allocate(self.plan.depth))
+        clear(gradient := self._allocate(self._plan.depth))
         return gradient
 
     def store_gradient(self, transformed: Array, gradient: Array) -> None:
-        plan, side = self.plan, len(self.plan.algorithm.terms)
+        plan, side = self._plan, len(self._plan.algorithm.terms)
+        places = [[self._places[r * side + s] for s in range(side)] for r in range(side)]
         for start, slab in self._slabs(gradient):
             for channel in loop(slab.shape[2]):
                 for column in loop(plan.panel, lanes()):
                     planes = transformed.shifted(0, start + channel, column)
-                    square = [
-                        [planes[self.places[r * side + s]] for s in range(side)]
-                        for r in range(side)
-                    ]
+                    square = [[planes[place] for place in row] for row in places]
                     out = slab.shifted(0, 0, channel, column)
                     for tap, value in enumerate(nested(plan.algorithm.kernel_adjoint, square)):
                         out[divmod(tap, plan.size)] = value
-            for there, here in self._swaps(gradient, start):
-                transpose(here, there)
+            for stored, swapped in self._swaps(gradient, start, slab):
+                transpose(swapped, stored)
+
+    def _allocate(self, depth: int) -> Array:
+        """The spare row keeps the terms out of each other's cache sets."""
+        return scratch(len(self._plan.terms), depth + 1, self._plan.panel)
 
     def _slabs(self, kernel: Array) -> Iterator[tuple[Int, Array]]:
-        """[size, size, some source channels, panel], and the first of those channels."""
-        if self.backward:
-            return zip(loop(self.plan.source[3], lanes()), itertools.repeat(self.swapped))
-        return iter([(0, kernel.channels(self.first, self.plan.panel))])
+        """[size, size, some of the source's channels, panel], after the first of those channels."""
+        plan = self._plan
+        if self._backward:
+            slab = scratch(plan.size, plan.size, lanes(), plan.panel)
+            yield from ((start, slab) for start in loop(plan.source[3], lanes()))
+        else:
+            yield 0, kernel.channels(self._first, plan.panel)
 
-    def _swaps(self, kernel: Array, start: Int) -> Iterator[tuple[Array, Array]]:
-        """Each tap's block of the kernel, and the place of its transpose in the slab."""
-        size = self.plan.size
-        for tap in loop(size**2) if self.backward else ():
-            there = kernel.at(size - 1 - tap // size, size - 1 - tap % size).shifted(
-                self.first, start
-            )
-            block = Array(there.pointer, there.dtype, (self.plan.panel, lanes()), there.strides)
-            yield block, self.swapped.at(tap // size, tap % size)
+    def _swaps(self, kernel: Array, start: Int, slab: Array) -> Iterator[tuple[Array, Array]]:
+        """For a backward pass, each tap's block of the kernel and its transpose in `slab`."""
+        size = self._plan.size
+        for tap in loop(size**2) if self._backward else ():
+            r, s = tap // size, tap % size
+            stored = kernel.at(size - 1 - r, size - 1 - s).shifted(self._first, start)
+            yield stored.resized(self._plan.panel, lanes()), slab.at(r, s)

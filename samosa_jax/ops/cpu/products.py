@@ -1,0 +1,61 @@
+"""A block's matrix products: for each term, result += source @ kernel, and its gradient."""
+
+import functools
+from collections.abc import Iterable, Iterator
+
+from samosa_jax.ops.cpu import bfloat16
+from samosa_jax.ops.cpu.arrays import Array, clear, scratch, spaced, vectors
+from samosa_jax.ops.cpu.block import Block
+from samosa_jax.ops.cpu.matmul import count_blocks, multiply
+from samosa_jax.ops.cpu.plan import Plan
+from samosa_jax.ops.cpu.prefetch import Prefetcher, Rows
+from samosa_jax.ops.cpu.tracing import Int, lookup, loop
+
+
+def multiply_planes(
+    block: Block,
+    tiles: Int,
+    kernel: Array | None,
+    kernel_gradient: Array | None,
+    upcoming: Iterable[Rows],
+) -> None:
+    """The kernel and its gradient are [terms, depth, panel]."""
+    plan, planes = block.plan, block.result.shape[0]
+    calls = planes * count_blocks(plan.bands * plan.grid[1], plan.panel) if kernel else 0
+    calls += len(plan.terms) * count_blocks(plan.depth, plan.panel) if kernel_gradient else 0
+    product = functools.partial(multiply, paired=plan.paired, between=Prefetcher(upcoming, calls))
+    along_tiles = functools.partial(_paired_rows, count=tiles) if plan.paired else lambda each: each
+    source = block.source.as_pairs() if plan.paired else block.source
+
+    def factors(plane: Int) -> Iterator[tuple[Array, Array]]:
+        assert kernel
+        return ((source.at(input), kernel.at(term)) for term, input in _terms(plan, plane))
+
+    for plane in loop(planes):
+        if kernel_gradient:
+            cotangent = along_tiles(block.result.at(plane))
+            for term, input in _terms(plan, plane):
+                pair = along_tiles(block.source.at(input)).transposed(), cotangent
+                depth = (tiles + 1) // 2 if plan.paired else tiles
+                product(kernel_gradient.at(term), [pair].copy, plan.depth, depth, add=True)
+        if kernel:
+            summands = functools.partial(factors, plane)
+            product(block.result.at(plane), summands, tiles, plan.depth >> plan.paired, add=False)
+
+
+def _terms(plan: Plan, plane: Int) -> Iterator[tuple[Int, Int]]:
+    """Loops over the terms of a plane of the result, each with its plane of the source."""
+    outputs, planes = [term.output for term in plan.terms], range(plan.algorithm.outputs**2)
+    first = lookup([sum(output < each for output in outputs) for each in planes], plane)
+    for i in loop(lookup([outputs.count(each) for each in planes], plane)):
+        yield first + i, lookup([term.input for term in plan.terms], first + i)
+
+
+def _paired_rows(matrix: Array, count: Int) -> Array:
+    """For a bfloat16 product that sums over the rows. An odd one is paired with zeros."""
+    pairs = scratch(matrix.shape[0] // 2 + 1, spaced(matrix.shape[1]))
+    clear(matrix.at(count))
+    for i in loop((count + 1) // 2):
+        for column in vectors(matrix):
+            pairs[i, column] = bfloat16.pair(matrix[2 * i, column], matrix[2 * i + 1, column])
+    return pairs
