@@ -25,6 +25,7 @@ WORKS = ("sgd", "sam", "scoring")
 # Relative errors. The head's bound is below the gap between a SAM step and an SGD step. Rounding
 # to bfloat16 alone moves the stem's gradient by 0.3, on either side, and a wrong one is off by 1.
 TOLERANCES = {"scores": 0.15, "head": 0.08, "stem": 0.8}
+_AVX2 = {"SAMOSA_KERNELS": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
 
 
 def relative_errors(found: dict, expected: dict) -> dict[str, float]:
@@ -142,8 +143,10 @@ class Contest:
         for entry in entries.values():
             entry.describe()
         default = entries["ours"]
-        for key in ("compile_cold", "compile_cached"):
-            default.result[key] = default.workers[0].call("compile", WORKS)
+        default.result["compile_cold"] = default.workers[0].call("compile", WORKS)
+        self._workers.append(default.workers[0].twin())
+        default.result["compile_cached"] = self._workers[-1].call("compile", WORKS)
+        self._workers.pop().stop()
         # Our variants find the default's choices in its cache.
         variants = [entry for label, entry in entries.items() if label in self.plan.variants]
         with concurrent.futures.ThreadPoolExecutor(16 if self.plan.hurried else 1) as threads:
@@ -163,10 +166,12 @@ class Contest:
 
     def _entries(self, case: Steps, folder: Path) -> dict[str, Entry]:
         shape = {"width": case.width, "side": case.side, "images": max(1024, self._pool(case))}
+        precision, isa = "float32" if case.limit else "auto", _AVX2 if case.limit == "AVX2" else {}
 
         def ours(settings: dict, flags: str = "") -> Worker:
-            options = shape | {"settings": {"runtime.devices": 1} | settings}
-            env = {"SAMOSA_CACHE": str(self.scratch / "cache"), "XLA_FLAGS": flags}
+            settings = {"runtime.devices": 1, "train.precision": precision} | settings
+            options = shape | {"settings": settings}
+            env = isa | {"SAMOSA_CACHE": str(self.scratch / "cache"), "XLA_FLAGS": flags}
             return self._start(sys.executable, "benchmarks.ours", options, env, folder)
 
         variants = self.plan.variants if case.variants else {}
@@ -179,8 +184,9 @@ class Contest:
             workers = [ours(variant.settings, variant.flags) for _ in range(variant.copies)]
             entries[label] = Entry(workers, ("three",))
         styles = ("compile", "graph") if self.platform == "gpu" else ("eager", "compile")
-        for style in ("published", *styles) if self.torch_python else ():
-            entries[style] = Entry([self._start_torch(shape | {"style": style}, folder)], WORKS)
+        for style in ("published",) * case.published + styles if self.torch_python else ():
+            options = shape | {"style": style, "precision": precision}
+            entries[style] = Entry([self._start_torch(options, folder, isa)], WORKS)
         return entries
 
     def _round(self, case: Round, folder: Path, outcome: dict) -> None:
@@ -193,13 +199,13 @@ class Contest:
         styles += ["published"] * bool(self.torch_python and case.published)
         results = {label: {"seconds": {"round": []}} for label in ("ours", *styles)}
         outcome["contestants"] = results
-        for repeat in range(self.plan.round_repeats):
+        for repeat in range(min(case.repeats, self.plan.round_repeats)):
             seconds, outside = self._our_round(case.width, initial, budget, case.epochs, folder)
             results["ours"]["seconds"]["round"].append(seconds)
             results["ours"]["outside_rounds"] = outside
             for style in styles[: 1 if repeat else None]:
                 options = {"width": case.width, "side": 32, "images": total, "style": style}
-                worker = self._start_torch(options, folder)
+                worker = self._start_torch(options, folder, {})
                 seconds = worker.call("round", case.labelled, budget, case.epochs)
                 results[style]["seconds"]["round"].append(seconds)
                 self.stop()
@@ -234,9 +240,9 @@ class Contest:
         seconds = [json.loads(line)["seconds"] for line in lines]
         return seconds[1], elapsed - sum(seconds)
 
-    def _start_torch(self, options: dict, folder: Path) -> Worker:
+    def _start_torch(self, options: dict, folder: Path, env: dict) -> Worker:
         assert self.torch_python
-        env = {"TORCHINDUCTOR_CACHE_DIR": str(self.scratch / "inductor")}
+        env = env | {"TORCHINDUCTOR_CACHE_DIR": str(self.scratch / "inductor")}
         env |= {"CUDA_VISIBLE_DEVICES": ""} if self.platform == "cpu" else {}
         return self._start(self.torch_python, "benchmarks.theirs", options, env, folder)
 

@@ -1,6 +1,6 @@
 """The cases and contestants of each mode, the most telling first."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Steps(NamedTuple):
@@ -13,9 +13,11 @@ class Steps(NamedTuple):
     repeats: int = 3
     variants: bool = False
     overheads: bool = False
+    published: bool = True
+    limit: Literal["", "float32", "AVX2"] = ""  # on both sides. AVX2 has no bfloat16
 
     def __str__(self) -> str:
-        return f"steps-w{self.width}-{self.side}px"
+        return f"steps-w{self.width}-{self.side}px" + f"-{self.limit}" * bool(self.limit)
 
 
 class Round(NamedTuple):
@@ -26,6 +28,7 @@ class Round(NamedTuple):
     epochs: int
     pool: int
     published: bool = False
+    repeats: int = 2
 
     def __str__(self) -> str:
         return f"round-w{self.width}-{self.labelled}"
@@ -41,7 +44,7 @@ class Variant(NamedTuple):
 class Plan(NamedTuple):
     cases: tuple[Steps | Round, ...]
     variants: dict[str, Variant]
-    round_repeats: int
+    round_repeats: int  # at most
     minutes: float | None = None
 
     @property
@@ -69,10 +72,6 @@ _GPU_VARIANTS = {
     "all devices share each batch": Variant({"runtime.devices": None}),
     "one network to a device": Variant({"runtime.devices": None, "runtime.networks": "apart"}),
 }
-_CPU_VARIANTS = {
-    "together": Variant(_TOGETHER),
-    "float32": Variant({"train.precision": "float32"}),
-}
 _GPU_CASES = (
     Steps(16, 32, 256, 100_000, variants=True, overheads=True),
     Round(16, 15_000, 8, 35_000),
@@ -87,16 +86,19 @@ _GPU_CASES = (
 PLANS = {
     "cpu": Plan(
         (
-            Steps(16, 32, 8, 2048, repeats=5, variants=True, overheads=True),
+            Steps(16, 32, 8, 2048, repeats=5, overheads=True),
             Round(16, 15_000, 1, 2048, published=True),
             Round(16, 100, 15, 1024, published=True),
             Steps(64, 32, 1, 256),
-            Round(64, 1_500, 1, 256),
             Round(64, 100, 3, 256),
-            Steps(16, 64, 2, 512),
-            Steps(64, 64, 1, 64),
+            Steps(16, 64, 2, 512, published=False),
+            Steps(64, 64, 1, 64, published=False),
+            Steps(16, 32, 4, 1024, published=False, limit="float32"),
+            Steps(64, 32, 1, 256, published=False, limit="float32"),
+            Steps(16, 32, 4, 1024, published=False, limit="AVX2"),
+            Round(64, 15_000, 1, 256, repeats=1),
         ),
-        _CPU_VARIANTS,
+        {},
         round_repeats=2,
     ),
     "gpu": Plan(_GPU_CASES, _GPU_VARIANTS, round_repeats=1, minutes=8),

@@ -70,7 +70,8 @@ def _title(case: dict, name: str) -> str:
 
 
 def _shape(case: dict) -> str:
-    return f"width {case['width']}, {case['side']} px"
+    limit = f", {case['limit']}" if case.get("limit") else ""
+    return f"width {case['width']}, {case['side']} px{limit}"
 
 
 def _floor(case: dict, name: str) -> float:

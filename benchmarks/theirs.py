@@ -13,9 +13,13 @@ from benchmarks.worker import peak_host_bytes, seconds_of, serve
 
 
 class Theirs:
-    def __init__(self, width: int, side: int, images: int, style: str) -> None:
+    def __init__(
+        self, width: int, side: int, images: int, style: str, precision: str = "auto"
+    ) -> None:
         self.width, self.data = width, work.make_images(images, side)
-        self.style = Published(*self.data) if style == "published" else Tuned(*self.data, style)
+        self.style = (
+            Published(*self.data) if style == "published" else Tuned(*self.data, style, precision)
+        )
         self.rng = np.random.default_rng(0)
 
     def describe(self) -> dict:

@@ -62,11 +62,14 @@ class Tuned:
     whole compiled step, optimiser and SAM included, as one CUDA graph.
     """
 
-    def __init__(self, images: np.ndarray, labels: np.ndarray, compiler: str) -> None:
+    def __init__(
+        self, images: np.ndarray, labels: np.ndarray, compiler: str, precision: str
+    ) -> None:
         self.images, self.labels = (torch.tensor(each, device=DEVICE) for each in (images, labels))
         self.mean, self.std = (torch.tensor(each, device=DEVICE) for each in (work.MEAN, work.STD))
         self.compiler = compiler
-        self.narrow = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
+        has_bfloat16 = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
+        self.narrow = has_bfloat16 and precision == "auto"
         self.precision = "bfloat16" if self.narrow else "float32"
         self.augment = _augment if compiler == "eager" else torch.compile(_augment, dynamic=True)
         torch.backends.cudnn.benchmark = True

@@ -21,7 +21,7 @@ class Worker:
     """Calls the methods of the object that `module` serves."""
 
     def __init__(self, python: str, module: str, options: dict, env: dict, log: Path) -> None:
-        self._log = log
+        self._log, self._arguments = log, (python, module, options, env)
         with log.open("w") as file:
             self._process = subprocess.Popen(
                 [python, "-m", module, json.dumps(options)],
@@ -40,6 +40,9 @@ class Worker:
         except (ValueError, OSError):
             self._process.wait()
             raise WorkerFailed(last_line(self._log.read_text()) or "stopped") from None
+
+    def twin(self) -> "Worker":
+        return Worker(*self._arguments, self._log.with_suffix(".twin.log"))
 
     def stop(self) -> None:
         self._process.kill()

@@ -149,6 +149,9 @@ def cross_entropy(logits: jax.Array, labels: jax.Array, smoothing: float = 0.0) 
     return (1 - smoothing) * plain - smoothing * jax.nn.log_softmax(logits).mean(-1)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+# It runs once for each network, so optimising its many random draws costs more than it saves.
+@functools.partial(
+    jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)
 def _initial_variables(model: Any, key: jax.Array) -> Variables:
     return dict(model.init(key, jnp.zeros((1, *model.input_shape))))

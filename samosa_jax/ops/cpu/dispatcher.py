@@ -72,18 +72,8 @@ def _dispatch(
             _store(job, _CLAIMS + tasks + start + i, _word(frame, side, i, abi.DATA))
 
     for _ in loop(threads - 1):
-        _call_xla(api, abi.SCHEDULE, context, Index("ptrtoint (ptr @_help to i64)"), job)
+        _call_xla(api, abi.SCHEDULE, context, Index("ptrtoint (ptr @_work to i64)"), job)
     do(f"call i64 @_work(i64 {job})")
-    do(f"br label %{(wait := fresh())}\n{wait}:")
-    done = Index(emit(f"load atomic i64, ptr {_pointer(job, _DONE)} acquire, align 8"))
-    with when(done < tasks):
-        do(f"call i32 @sched_yield()\nbr label %{wait}\n{fresh()}:")
-    _release(job)
-
-
-def _help(job: Index) -> None:
-    do(f"call i64 @_work(i64 {job})")
-    _release(job)
 
 
 def _work(job: Index) -> None:
@@ -97,8 +87,11 @@ def _work(job: Index) -> None:
             do(f"call void {run}(i64 {task}, ptr {scratch}, ptr {buffers})")
             _atomic("add", job, _DONE)
 
-
-def _release(job: Index) -> None:
+    # Helpers wait too. One that went back to the pool early would be asleep at the next kernel.
+    do(f"br label %{(wait := fresh())}\n{wait}:")
+    done = Index(emit(f"load atomic i64, ptr {_pointer(job, _DONE)} acquire, align 8"))
+    with when(done < tasks):
+        do(f"call i32 @sched_yield()\nbr label %{wait}\n{fresh()}:")
     with when(_atomic("sub", job, _USERS).equals(1)):
         do(f"call void @free(i64 {job})")
 
@@ -106,7 +99,7 @@ def _release(job: Index) -> None:
 @functools.cache
 def _load() -> None:
     lines = list(_LIBC)
-    for function in (_dispatch, _help, _work):
+    for function in (_dispatch, _work):
         arguments = [Index(f"%{name}") for name in inspect.signature(function).parameters]
         with tracing(host()) as traced:
             function(*arguments)
