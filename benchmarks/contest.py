@@ -117,7 +117,11 @@ class Contest:
         ours = default.workers[0]
 
         self._compile(entries)
-        outcome["limits"] = ours.call("hardware_limits")
+        # In a process of its own, which keeps the large arrays out of our peak memory.
+        self._workers.append(ours.twin())
+        default.result["compile_cached"] = self._workers[-1].call("compile", WORKS)
+        outcome["limits"] = self._workers[-1].call("hardware_limits")
+        self._workers.pop().stop()
 
         expected = {name: ours.call("check", name, str(folder)) for name in default.works}
         for entry in others:
@@ -144,9 +148,6 @@ class Contest:
             entry.describe()
         default = entries["ours"]
         default.result["compile_cold"] = default.workers[0].call("compile", WORKS)
-        self._workers.append(default.workers[0].twin())
-        default.result["compile_cached"] = self._workers[-1].call("compile", WORKS)
-        self._workers.pop().stop()
         # Our variants find the default's choices in its cache.
         variants = [entry for label, entry in entries.items() if label in self.plan.variants]
         with concurrent.futures.ThreadPoolExecutor(16 if self.plan.hurried else 1) as threads:

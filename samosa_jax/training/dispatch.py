@@ -62,11 +62,15 @@ def compile_steps(learners: tuple[Learner, ...], devices: Devices) -> Any:
         if len(chunks[0].number) == 1:
             return one_step_each(states, jax.tree.map(lambda field: field[0], chunks))
 
-        def step_if_active(states: tuple, inputs: tuple) -> tuple[tuple, tuple]:
+        def step_if_active(carry: tuple, inputs: tuple) -> tuple[tuple, tuple]:
+            states, left = carry
             new_states, losses = one_step_each(states, inputs)
-            return tuple(map(_keep_if_active, inputs, new_states, states)), losses
+            states = tuple(map(_keep_if_active, left, new_states, states))
+            return (states, tuple(steps - 1 for steps in left)), losses
 
-        states, losses = jax.lax.scan(step_if_active, states, chunks)
+        # Counting down, since XLA would copy each step's flag outside the step's CUDA graph.
+        left = tuple(chunk.active.sum() for chunk in chunks)
+        (states, _), losses = jax.lax.scan(step_if_active, (states, left), chunks)
         return states, tuple(
             loss.mean(where=chunk.active) for loss, chunk in zip(losses, chunks, strict=True)
         )
@@ -89,9 +93,10 @@ def make_batch(inputs: Chunk, key: jax.Array, device_index: Any = 0) -> Batch:
 def _step(
     learner: Learner, state: TrainState, key: jax.Array, inputs: Chunk
 ) -> tuple[TrainState, jax.Array]:
-    return learner.step(state, make_batch(inputs, key, jax.lax.axis_index(AXIS)), AXIS)
+    axis = AXIS if jax.lax.axis_size(AXIS) > 1 else None  # XLA keeps a sum over one device
+    return learner.step(state, make_batch(inputs, key, jax.lax.axis_index(AXIS)), axis)
 
 
-def _keep_if_active(inputs: Chunk, new: TrainState, old: TrainState) -> TrainState:
+def _keep_if_active(steps_left: jax.Array, new: TrainState, old: TrainState) -> TrainState:
     # Not `cond`, for which a GPU would wait on the host at every step.
-    return jax.tree.map(functools.partial(jnp.where, inputs.active), new, old)
+    return jax.tree.map(functools.partial(jnp.where, steps_left > 0), new, old)

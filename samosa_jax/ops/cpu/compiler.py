@@ -56,10 +56,13 @@ def machine_code(source: str, target: Target) -> bytes:
     """An object file, for any target."""
     machine, module = _machine(target), binding.parse_assembly(source)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
-    options = binding.create_pipeline_tuning_options(1)
-    options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
-    passes = binding.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
+    # Kernels are already vectorised and unrolled. A standard pipeline would triple the wait.
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))
     return machine.emit_object(module)
 
 

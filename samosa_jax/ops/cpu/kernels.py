@@ -3,13 +3,15 @@
 Sums come out for each part of the batch, to be added in a fixed order.
 """
 
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Callable, Iterator
 
 from samosa_jax.ops.cpu import convolution
 from samosa_jax.ops.cpu.arrays import Array, clear, integers, vectors
 from samosa_jax.ops.cpu.convolution import Operand, Part
 from samosa_jax.ops.cpu.plan import Plan
-from samosa_jax.ops.cpu.tracing import Index, Int, Variable, Vector, lanes, loop, when
+from samosa_jax.ops.cpu.tracing import ZERO, Index, Int, Variable, Vector, lanes, loop, when
 from samosa_jax.ops.cpu.weights import Weights
 
 
@@ -20,10 +22,9 @@ def convolve(
     z, sums = z.channels(first, plan.panel), sums.at(part).channels(first, plan.panel)
 
     def write(row: Array, image: Int, y: Int) -> None:
-        for pixel, channel in _cells(row):
-            z[image, y, pixel, channel] = value = row[pixel, channel]
-            sums[0, channel] += value
-            sums[1, channel] += value * value
+        for cell, add in _summing(row, sums):
+            z.at(image, y)[cell] = value = row[cell]
+            add(value, value * value)
 
     clear(sums)
     images, weights = _real_images(mask, part, plan.parts), Weights(plan, first, backward=False)
@@ -44,8 +45,9 @@ def activate(
     parts: int,
     relu: bool,
 ) -> None:
-    for cell in _real_cells(z, mask, task, parts):
-        y[cell] = _activate(z[cell], gain, offset, shortcut, cell, relu)
+    for row in _real_rows(z, mask, task, parts):
+        for cell in (row + each for each in _cells(z.at(*row))):
+            y[cell] = _activate(z[cell], gain, offset, shortcut, cell, relu)
     _clear_padding(y, mask, task, parts)
 
 
@@ -79,12 +81,12 @@ def activate_backward(
 ) -> None:
     """Works on `grad` in place. Without `y` there is no ReLU."""
     clear(sums := sums.at(task))
-    for cell in _real_cells(z, mask, task, parts):
-        value = grad[cell]
-        if y:
-            grad[cell] = value = value.where_positive(y[cell])
-        sums[0, cell[-1]] += value
-        sums[1, cell[-1]] += value * z[cell]
+    for row in _real_rows(z, mask, task, parts):
+        for cell, add in _summing(z.at(*row), sums):
+            value = grad[row + cell]
+            if y:
+                grad[row + cell] = value = value.where_positive(y[row + cell])
+            add(value, value * z[row + cell])
     _clear_padding(grad, mask, task, parts)
 
 
@@ -172,13 +174,29 @@ def _cells(row: Array) -> Iterator[tuple[Int, Int]]:
     return ((pixel, channel) for pixel in loop(row.shape[0]) for channel in vectors(row))
 
 
-def _real_cells(array: Array, mask: Array, part: Int, parts: int) -> Iterator[tuple]:
+def _summing(row: Array, sums: Array) -> Iterator[tuple[tuple[Int, Int], Callable[..., None]]]:
+    """As `_cells`, each with a function that adds two values to its channel's `sums`."""
+    together = math.gcd(row.shape[1], 4 * lanes())  # channels whose sums stay in registers
+    for first in loop(row.shape[1], together):
+        totals = {i: (Variable(ZERO), Variable(ZERO)) for i in range(0, together, lanes())}
+        for pixel in loop(row.shape[0]):
+            for i, pair in totals.items():
+                yield (pixel, first + i), functools.partial(_add_to, pair)
+        for i, pair in totals.items():
+            for which, total in enumerate(pair):
+                sums[which, first + i] += total.value
+
+
+def _add_to(totals: tuple[Variable, ...], *values: Vector) -> None:
+    for total, value in zip(totals, values, strict=True):
+        total.value += value
+
+
+def _real_rows(array: Array, mask: Array, part: Int, parts: int) -> Iterator[tuple[Int, Int]]:
     images = _real_images(mask, part, parts)
     for index in loop(images.size):
         image = images.image(index)
-        for y in loop(array.shape[1]):
-            for pixel, channel in _cells(array.at(image, y)):
-                yield image, y, pixel, channel
+        yield from ((image, y) for y in loop(array.shape[1]))
 
 
 def _reader(x: Array) -> Operand:
