@@ -99,8 +99,8 @@ def _placed(tree: Any, devices: Devices) -> Any:
 def measure(program: jax.stages.Lowered, dump: Path) -> tuple[Counts, Any]:
     """The counts, and XLA's analysis of the memory."""
     compiled = program.compile({"xla_dump_to": str(dump)})
-    listings = dump.glob("*.thunk_sequence_after_thunk_passes.txt")
-    newest = max(listings, key=lambda path: path.stat().st_mtime)
+    # A second listing follows the first if XLA makes any graphs.
+    newest = max(dump.glob("*.thunk_sequence*.txt"), key=lambda path: (path.stat().st_mtime, path))
     return count(newest.read_text()), compiled.memory_analysis()
 
 
