@@ -3,6 +3,7 @@
 import functools
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import chex
 import jax
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import command
+from jax.sharding import Mesh, PartitionSpec
 
 from samosa_jax.ops import Geometry, Layer, conv_bn_eval, conv_bn_train, cpu
 
@@ -37,7 +39,7 @@ def random_inputs(geometry=PLAIN, seed=0, channels=9):
 
 def convolve(x, kernel, geometry=PLAIN):
     layout = ("NHWC", "HWIO", "NHWC")
-    if geometry.dilation > 1:  # as Flax's ConvTranspose
+    if geometry.input_dilation > 1:  # as Flax's ConvTranspose
         return jax.lax.conv_transpose(x, kernel, (2, 2), "SAME", dimension_numbers=layout)
     strides, padding = [geometry.stride] * 2, [(geometry.padding,) * 2] * 2
     return jax.lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=layout)
@@ -105,6 +107,35 @@ def test_nan_reaches_the_outputs_and_the_gradients(dtype):
         x, layer, shortcut, np.zeros(9, "f4"), np.ones(9, "f4"), geometry=PLAIN
     )
     assert jnp.isnan(evaluated[0, 2:5, 2:5]).all() and jnp.isfinite(evaluated[1:]).all()
+
+
+def test_other_types_and_broadcast_shapes_are_conformed_or_refused():
+    x, layer, shortcut = random_inputs()
+    expected = train(x, layer._replace(bias=np.ones(9, "f4")), np.tile(shortcut[:1], (6, 1, 1, 1)))
+    with jax.enable_x64():
+        wide = jax.tree.map(np.float64, layer._replace(bias=np.ones(1)))
+        found = conv_bn_train(x, wide, shortcut[:1], 2 * MASK, geometry=PLAIN)[0][MASK]
+    assert_close(found, expected)
+    for geometry in (Geometry(3, 2, 1, 2), Geometry(3, 1, 3), Geometry(5, 1, 1)):
+        with pytest.raises(ValueError, match="Cannot convolve"):
+            train(x, layer, None, geometry)
+
+
+def test_evaluation_runs_in_threads_in_a_checked_shard_map_and_with_a_symbolic_batch():
+    x, layer, _ = random_inputs(channels=43)  # kernels that no other test has compiled
+
+    def evaluate(x):
+        return conv_bn_eval(x, layer, None, 0.0, 1.0, geometry=PLAIN)
+
+    with ThreadPoolExecutor(4) as threads:
+        first, *others = threads.map(evaluate, [x] * 4)
+    mesh, by_image = Mesh(jax.devices()[:2], "batch"), PartitionSpec("batch")
+    others.append(
+        jax.jit(jax.shard_map(evaluate, mesh=mesh, in_specs=by_image, out_specs=by_image))(x)
+    )
+    any_batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 7, 10, 5"), "f4")
+    others.append(jax.export.export(jax.jit(evaluate))(any_batch).call(x))
+    assert_close(*jax.device_get((first, *others)))
 
 
 def test_vmap_over_networks_and_batches():

@@ -42,7 +42,7 @@ def results(module, geometry, shape, channels, dtype, mask, seed=0):
         convolved, sums = module.convolve(x, kernel, mask, **options)
         backward = functools.partial(module.convolve_backward, x, kernel, grad, z, factors, mask)
         return {
-            "convolve": (convolved[mask], sums),
+            "convolve": (convolved * mask[:, None, None, None], sums),  # NaN would remain
             "activate": module.activate(z, gain, offset, shortcut, mask, relu=relu),
             "convolve_and_activate": module.convolve_and_activate(
                 x, kernel, gain, offset, shortcut, relu=relu, **options

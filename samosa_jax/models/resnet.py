@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax.core import FrozenDict
 
 from samosa_jax.models.layers import BatchNorm, Conv, Dense, TrainMode, dropout
@@ -55,7 +56,9 @@ class ResNet18(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, mode: TrainMode | None = None) -> Outputs:
-        x = (images / 255 - jnp.array(self.mean)) / jnp.array(self.std)
+        # Along whole rows, since a last axis of three channels does not vectorise.
+        mean, std = (np.tile(np.float32(each), images.shape[2]) for each in (self.mean, self.std))
+        x = ((images.reshape(-1, len(mean)) / 255 - mean) / std).reshape(images.shape)
         if self.input_size:
             x = jax.image.resize(x, (len(x), self.input_size, self.input_size, 3), "bilinear")
         geometry = Geometry(7, 2, 3) if self.imagenet_stem else Geometry(3, 1, 1)

@@ -18,8 +18,6 @@ EPSILON = 1e-5
 
 
 class Layer(NamedTuple):
-    """Float32, whatever the activations are."""
-
     kernel: jax.Array  # [size, size, in, out]
     scale: jax.Array  # [out]
     bias: jax.Array  # [out]
@@ -41,6 +39,8 @@ def conv_bn_train(
     The statistics carry no gradient, and cover the images at `mask` on all devices along `axis`.
     Other images give zeros. The weights' gradients are this device's share.
     """
+    layer, shortcut = _conform(x, layer, shortcut, geometry)
+    mask = jnp.broadcast_to(mask, x.shape[:1]).astype(bool)
     return _train(x, layer, shortcut, mask, geometry, relu, axis)
 
 
@@ -56,9 +56,30 @@ def conv_bn_eval(
     relu: bool = True,
 ) -> jax.Array:
     """The same with given statistics, in one pass."""
+    layer, shortcut = _conform(x, layer, shortcut, geometry)
+    mean, var = (_per_channel(each, layer.kernel) for each in (mean, var))
     gain = layer.scale * jax.lax.rsqrt(var + EPSILON)
     arrays = x, layer.kernel, gain, layer.bias - mean * gain, shortcut
     return _run(reference.convolve_and_activate, *arrays, geometry=geometry, relu=relu)
+
+
+def _conform(
+    x: jax.Array, layer: Layer, shortcut: jax.Array | None, geometry: Geometry
+) -> tuple[Layer, jax.Array | None]:
+    """To the exact shapes and types that the kernels, which check no index, rely on."""
+    kernel, (size, stride, padding, dilation) = layer.kernel.astype(jnp.float32), geometry
+    shape = (x.shape[0], *map(geometry.output_side, x.shape[1:3]), kernel.shape[-1])
+    possible = 0 <= padding < size and min(stride, dilation) == 1 and min(shape[1:]) > 0
+    if not possible or x.ndim != 4 or kernel.shape[:-1] != (size, size, x.shape[3]):
+        raise ValueError(
+            f"Cannot convolve {x.shape} with a kernel of {kernel.shape} by {geometry}."
+        )
+    layer = Layer(kernel, _per_channel(layer.scale, kernel), _per_channel(layer.bias, kernel))
+    return layer, None if shortcut is None else jnp.broadcast_to(shortcut, shape).astype(x.dtype)
+
+
+def _per_channel(values: jax.Array, kernel: jax.Array) -> jax.Array:
+    return jnp.broadcast_to(values, kernel.shape[-1:]).astype(jnp.float32)
 
 
 def _run(definition: Callable, *arrays: Any, **options: Any) -> Any:
@@ -100,10 +121,10 @@ def _forward(
 
 @jax.tree_util.register_static
 class _Wanted(NamedTuple):
-    """Which inputs need a gradient. The images do not, nor does the output of frozen layers."""
+    """Which inputs get a gradient."""
 
-    x: bool
-    shortcut: bool
+    x: bool  # not the images, nor the output of frozen layers
+    shortcut: bool  # if there is one
 
 
 def _forward_rule(x: Any, layer: Any, shortcut: Any, mask: Any, *options: Any) -> tuple:

@@ -1,7 +1,8 @@
 """The passes over the activations, in plain JAX: the definition that the CPU kernels must match.
 
 Images are [batch, height, width, channels], and a kernel is [size, size, in, out]. `mask` is false
-for padding, whose outputs and gradients are zero. Elementwise arithmetic is in float32.
+for padding, whose y and gradients are zero, and whose z is any finite value. Elementwise arithmetic
+is in float32.
 """
 
 import functools
@@ -83,7 +84,7 @@ def _convolve(x: jax.Array, kernel: jax.Array, geometry: Geometry) -> jax.Array:
         kernel.astype(x.dtype),
         (geometry.stride,) * 2,
         [(geometry.padding,) * 2] * 2,
-        lhs_dilation=(geometry.dilation,) * 2,
+        lhs_dilation=(geometry.input_dilation,) * 2,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
     )
 

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import importlib.util
 import os
 import platform
 from types import ModuleType
@@ -23,14 +22,19 @@ def available() -> bool:
         and jax.default_backend() == "cpu"
         and platform.system() in ("Linux", "Darwin")
         and platform.machine() in ("x86_64", "aarch64", "arm64")
-        and importlib.util.find_spec("llvmlite") is not None
         and abi.version() is not None
+        and _can_compile()
     )
 
 
 def accepts(images: jax.Array) -> bool:
-    usual = images.dtype in (jnp.float32, jnp.bfloat16) and images.size > 0
-    return usual and len(images) <= _LARGEST_BATCH and available()
+    """Not symbolic shapes, nor the types of a `shard_map` that tracks what varies by device."""
+    fixed = all(isinstance(size, int) and size > 0 for size in images.shape)
+    usual = (
+        images.dtype in (jnp.float32, jnp.bfloat16)
+        and not jax.typeof(images).manual_axis_type.varying
+    )
+    return fixed and usual and len(images) <= _LARGEST_BATCH and available()
 
 
 def has_fast_bfloat16() -> bool:
@@ -40,3 +44,11 @@ def has_fast_bfloat16() -> bool:
 def load() -> ModuleType:
     """Imported late: a machine with an accelerator needs no llvmlite."""
     return importlib.import_module("samosa_jax.ops.cpu.passes")
+
+
+def _can_compile() -> bool:
+    try:
+        importlib.import_module("llvmlite.binding").check_jit_execution()
+    except (ImportError, OSError):
+        return False
+    return True

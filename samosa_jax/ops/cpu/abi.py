@@ -12,9 +12,13 @@ _FIELDS = {
     "Args": "size types args",
     "Rets": "size types rets",
     "Buffer": "dtype data",
+    "Metadata_Extension": "extension_base metadata",
     "Metadata": "api_version",
+    "Error_Destroy_Args": "error",
     "Api_Version": "major_version minor_version",
-    "Api": "api_version internal_api" + " _" * 11 + " ThreadPool_Schedule ThreadPool_NumThreads",
+    "Api": "api_version internal_api _ _ Error_Destroy"
+    + " _" * 8
+    + " ThreadPool_Schedule ThreadPool_NumThreads",
     "ThreadPool_Schedule_Args": "ctx task data",
     "ThreadPool_NumThreads_Args": "ctx num_threads",
 }
@@ -22,7 +26,9 @@ _FIELDS = {
 # The same in 8-byte words. Each structure starts with its size and its extensions.
 EXTENSION, API, CONTEXT, ARGUMENTS, RESULTS = 1, 2, 3, 9, 14  # of the call frame
 DATA = 3  # of a buffer
-METADATA, VERSION = 3, 3  # of the extension by which XLA asks for the version, and of its metadata
+TYPE, METADATA = 1, 3  # of an extension
+METADATA_TYPE = 1  # of the extension by which XLA asks for the version
+VERSION = 3  # of its metadata
 ERROR_DESTROY, SCHEDULE, NUM_THREADS = 8, 17, 18  # of the API
 
 

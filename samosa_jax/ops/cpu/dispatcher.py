@@ -52,7 +52,10 @@ def _dispatch(
     scratch_bytes: Index,
 ) -> None:
     extension = _word(frame, abi.EXTENSION)
-    with when(extension >= 1):  # XLA asks for the version
+    with (
+        when(extension >= 1),
+        when((_word(extension, abi.TYPE) & 0xFFFFFFFF).equals(abi.METADATA_TYPE)),
+    ):
         major, minor = abi.version() or (0, 0)
         _store(_word(extension, abi.METADATA), abi.VERSION, major | minor << 32)
         do(f"ret i64 0\n{fresh()}:")
@@ -65,7 +68,8 @@ def _dispatch(
 
     job = Index(emit(f"call i64 @calloc(i64 {_CLAIMS + tasks + inputs + outputs}, i64 8)"))
     scratch = _word(frame, abi.RESULTS, outputs, abi.DATA)
-    for offset, value in enumerate((task, tasks, threads, scratch, scratch_bytes, threads)):
+    fields = {_TASK: task, _TASKS: tasks, _THREADS: threads, _USERS: threads}
+    for offset, value in (fields | {_SCRATCH: scratch, _SCRATCH_BYTES: scratch_bytes}).items():
         _store(job, offset, value)
     for side, count, start in ((abi.ARGUMENTS, inputs, 0), (abi.RESULTS, outputs, inputs)):
         for i in loop(count):

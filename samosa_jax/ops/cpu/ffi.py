@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ import jax
 import numpy as np
 
 from samosa_jax.ops.cpu import compiler, dispatcher, target
+
+_registering = threading.Lock()
 
 
 def call(
@@ -25,9 +28,10 @@ def call(
     """
     threads = min(tasks, threads or tasks, target.cores())
     signature = tuple(_describe(each) for each in (*inputs, *outputs))
-    name, scratch_bytes = _register(
-        kernel, signature, len(inputs), tasks, threads, target.host(), **options
-    )
+    with _registering:  # XLA refuses a second address for a name
+        name, scratch_bytes = _register(
+            kernel, signature, len(inputs), tasks, threads, target.host(), **options
+        )
     operands = [each for each in inputs if each is not None]
     shapes: list[jax.ShapeDtypeStruct] = []
     aliases = {}

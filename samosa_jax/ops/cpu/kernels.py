@@ -21,12 +21,13 @@ def convolve(
     part, first = _split(task, plan)
     z, sums = z.channels(first, plan.panel), sums.at(part).channels(first, plan.panel)
 
-    def write(row: Array, image: Int, y: Int) -> None:
+    def write(row: Array, image: Int, line: Int) -> None:
         for cell, add in _summing(row, sums):
-            z.at(image, y)[cell] = value = row[cell]
-            add(value, value * value)
+            z.at(image, line)[cell] = value = row[cell]
+            add(value, value * value)  # before any rounding to bfloat16
 
     clear(sums)
+    _clear_padding(z, mask, part, plan.parts)
     images, weights = _real_images(mask, part, plan.parts), Weights(plan, first, backward=False)
     convolution.convolve(
         plan, images, _reader(x), kernel=weights.transform(kernel), result=Operand(write, [z])
@@ -65,9 +66,9 @@ def convolve_and_activate(
 ) -> None:
     part, first = _split(task, plan)
 
-    def write(row: Array, image: Int, height: Int) -> None:
+    def write(row: Array, image: Int, line: Int) -> None:
         for pixel, channel in _cells(row):
-            cell = (image, height, pixel, first + channel)
+            cell = (image, line, pixel, first + channel)
             y[cell] = _activate(row[pixel, channel], gain, offset, shortcut, cell, relu)
 
     start, count = _share(x.shape[0], part, plan.parts)
@@ -127,9 +128,9 @@ def convolve_backward(
 
 
 def _z_gradient(grad: Array, z: Array, factors: Array) -> Operand:
-    def read(row: Array, image: Int, y: Int) -> None:
+    def read(row: Array, image: Int, line: Int) -> None:
         for pixel, channel in _cells(row):
-            cell = (image, y, pixel, channel)
+            cell = (image, line, pixel, channel)
             gain, slope, intercept = (factors[i, channel] for i in range(3))
             row[pixel, channel] = grad[cell] * gain + (z[cell] * slope + intercept)
 
@@ -196,15 +197,15 @@ def _real_rows(array: Array, mask: Array, part: Int, parts: int) -> Iterator[tup
     images = _real_images(mask, part, parts)
     for index in loop(images.size):
         image = images.image(index)
-        yield from ((image, y) for y in loop(array.shape[1]))
+        yield from ((image, line) for line in loop(array.shape[1]))
 
 
 def _reader(x: Array) -> Operand:
-    return Operand(lambda row, image, y: _copy(x.at(image, y), row), [x])
+    return Operand(lambda row, image, line: _copy(x.at(image, line), row), [x])
 
 
 def _writer(x: Array) -> Operand:
-    return Operand(lambda row, image, y: _copy(row, x.at(image, y)), [x])
+    return Operand(lambda row, image, line: _copy(row, x.at(image, line)), [x])
 
 
 def _copy(source: Array, result: Array) -> None:

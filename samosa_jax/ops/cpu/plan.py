@@ -46,6 +46,11 @@ class Plan(NamedTuple):
         return self.size if self.algorithm.tile == 1 else 1
 
     @property
+    def per_lane(self) -> int:
+        """Values of a factor in each lane."""
+        return 2 if self.paired else 1
+
+    @property
     def depth(self) -> int:
         return self.fold * self.source[3]
 
@@ -88,9 +93,9 @@ def make_plan(
     plan = Plan(direct(geometry), geometry.size, source, result, paired)
     if geometry == Geometry(3, 1, 1) and source[3] % target.lanes == 0:
         # Its transforms magnify rounding errors, so activations are multiplied in float32.
-        # A gradient can bear it: rounded activations have already moved it ten times as far.
+        # A gradient can bear it: rounded activations have already moved it much further.
         winograd = plan._replace(algorithm=WINOGRAD, paired=paired and backward)
-        plan = min(plan, winograd, key=lambda each: each.multiplications >> each.paired)
+        plan = min(plan, winograd, key=lambda each: each.multiplications // each.per_lane)
 
     # Each part transforms the kernel and writes a gradient of it, which many tiles must repay.
     tiles_in_part, tiles_in_block = (256, 48) if plan.algorithm is WINOGRAD else (1024, 72)
@@ -98,7 +103,7 @@ def make_plan(
     parts = split(batch, batch * rows * columns // tiles_in_part)
 
     # Each panel transforms the input, so they are as wide as the cache and the cores allow.
-    widest = max(64, _PANEL_BYTES // (len(plan.terms) * plan.depth * (4 >> plan.paired)))
+    widest = max(64, _PANEL_BYTES // (len(plan.terms) * plan.depth * 4 // plan.per_lane))
     widths = range(target.lanes, widest + 1, target.lanes)
     fitting = (n for n in widths if channels % n == 0 and parts * (channels // n) >= cores)
     panel = max(fitting, default=target.lanes)

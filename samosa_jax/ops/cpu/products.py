@@ -27,20 +27,22 @@ def multiply_planes(
     along_tiles = functools.partial(_paired_rows, count=tiles) if plan.paired else lambda each: each
     source = block.source.as_pairs() if plan.paired else block.source
 
-    def factors(plane: Int) -> Iterator[tuple[Array, Array]]:
-        assert kernel
+    def factors(kernel: Array, plane: Int) -> Iterator[tuple[Array, Array]]:
         return ((source.at(input), kernel.at(term)) for term, input in _terms(plan, plane))
+
+    def add_gradient(total: Array, inputs: Array, cotangent: Array) -> None:
+        pair = along_tiles(inputs).transposed(), cotangent
+        depth = (tiles + (plan.per_lane - 1)) // plan.per_lane
+        product(total, lambda: [pair], plan.depth, depth, add=True)
 
     for plane in loop(planes):
         if kernel_gradient:
             cotangent = along_tiles(block.result.at(plane))
             for term, input in _terms(plan, plane):
-                pair = along_tiles(block.source.at(input)).transposed(), cotangent
-                depth = (tiles + 1) // 2 if plan.paired else tiles
-                product(kernel_gradient.at(term), [pair].copy, plan.depth, depth, add=True)
+                add_gradient(kernel_gradient.at(term), block.source.at(input), cotangent)
         if kernel:
-            summands = functools.partial(factors, plane)
-            product(block.result.at(plane), summands, tiles, plan.depth >> plan.paired, add=False)
+            terms, depth = functools.partial(factors, kernel, plane), plan.depth // plan.per_lane
+            product(block.result.at(plane), terms, tiles, depth, add=False)
 
 
 def _terms(plan: Plan, plane: Int) -> Iterator[tuple[Int, Int]]:

@@ -26,7 +26,9 @@ def host() -> Target:
         return Target(*identity, lanes=8 if features.get("avx") else 4, registers=16)
     if os.environ.get("SAMOSA_KERNELS") == "avx2":
         return Target(triple, "x86-64-v3", "", lanes=8, registers=16)
-    return Target(*identity, lanes=16, registers=32, dot_bf16=bool(features.get("avx512bf16")))
+    # Only AMD has SSE4a. On Intel's processors the bfloat16 product is no faster than float32's.
+    dot_bf16 = all(features.get(each) for each in ("avx512bf16", "sse4a"))
+    return Target(*identity, lanes=16, registers=32, dot_bf16=dot_bf16)
 
 
 def cores() -> int:

@@ -26,7 +26,7 @@ class Weights:
         }
 
     def transform(self, kernel: Array) -> Array:
-        plan, group = self._plan, 2 if self._plan.paired else 1
+        plan, group = self._plan, self._plan.per_lane
         result, taps = self._allocate(plan.depth // group), range(plan.size)
         for start, slab in self._slabs(kernel):
             for stored, swapped in self._swaps(kernel, start, slab):
