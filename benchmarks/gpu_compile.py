@@ -79,7 +79,7 @@ def lower(name: str, config: Config, side: int, devices: Devices) -> jax.stages.
     model = make_model(config, TARGET, work.CLASSES, devices)
     learner = Learner(model, config.augment, rho=work.RHO if name == "sam" else None)
     key = Seed("").key()
-    state = jax.eval_shape(learner.init, key)
+    state = learner.init(key)
     images, labels = work.make_images(1, side)
     if name == "scoring":
         size = config.runtime.scoring_batch or default_batch_size(images[0].shape, [model], devices)

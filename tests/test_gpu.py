@@ -107,7 +107,7 @@ def test_a_learner_that_refreshes_takes_no_padded_step(monkeypatch):
 def test_jaxs_precision_setting_reaches_every_convolution():
     """It is how the manual says to turn TF32 off."""
     job = make_job()
-    state = jax.eval_shape(job.learner.init, jax.random.key(0))
+    state = job.learner.init(jax.random.key(0))
     chunk = dispatch.make_chunk(job.timetable, job.feed, range(1), 1)
     program = dispatch.compile_steps((job.learner,), job.feed.devices)
     with jax.default_matmul_precision("highest"):

@@ -110,7 +110,7 @@ def test_the_accelerators_program_lowers(platform, learner):
     learner = dataclasses.replace(learner, model=learner.model.clone(dtype="bfloat16"))
     job = make_job(devices=4, resident=True)
     chunk = make_chunk(job.timetable, job.feed, range(6), 16)
-    state = jax.eval_shape(learner.init, jax.random.key(0))
+    state = learner.init(jax.random.key(0))
     program = compile_steps((learner,), job.feed.devices)
     exported = jax.export.export(program, platforms=[platform])(
         (state,), (jax.random.key(0),), (chunk,)
