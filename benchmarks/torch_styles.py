@@ -68,7 +68,11 @@ class Tuned:
         self.images, self.labels = (torch.tensor(each, device=DEVICE) for each in (images, labels))
         self.mean, self.std = (torch.tensor(each, device=DEVICE) for each in (work.MEAN, work.STD))
         self.compiler = compiler
-        has_bfloat16 = DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()
+        has_bfloat16 = (
+            torch.cuda.get_device_capability()[0] >= 8
+            if DEVICE == "cuda"
+            else torch.cpu._is_avx512_bf16_supported()
+        )
         self.narrow = has_bfloat16 and precision == "auto"
         self.precision = "bfloat16" if self.narrow else "float32"
         self.augment = _augment if compiler == "eager" else torch.compile(_augment, dynamic=True)

@@ -1,4 +1,4 @@
-"""The published cells that a CPU can afford: Random after five queries, at the full protocol."""
+"""The published cells that a CPU can afford: five queries, at the full protocol."""
 
 from samosa_jax.sweep import grid, vary
 
@@ -10,4 +10,10 @@ def get_sweep() -> list[dict]:
         {"config": "cifar100", "data.known_fraction": 0.3},
     ]
     fast = cells[1] | {"train.recipe": "fast", "seed": 1}
-    return grid(five_queries, [*grid(cells, vary("seed", [1, 15, 42])), fast])
+    samosa = {
+        "config": "cifar100",
+        "data.known_fraction": 0.2,
+        "strategy.name": "samosa",
+        "seed": 1,
+    }
+    return grid(five_queries, [*grid(cells, vary("seed", [1, 15, 42])), fast, samosa])

@@ -58,7 +58,7 @@ def compile_steps(learners: tuple[Learner, ...], devices: Devices) -> Any:
             new_states, losses = zip(*results, strict=True)
             return new_states, losses
 
-        # A CPU runs convolution gradients 25 times slower inside a loop, even a loop of one.
+        # On a CPU, XLA's own convolution gradients are 25 times slower in a loop, even of one.
         if len(chunks[0].number) == 1:
             return one_step_each(states, jax.tree.map(lambda field: field[0], chunks))
 
