@@ -87,7 +87,7 @@ PLANS = {
     "cpu": Plan(
         (
             Steps(16, 32, 8, 2048, repeats=5, overheads=True),
-            Round(16, 15_000, 1, 2048, published=True),
+            Round(16, 15_000, 1, 2048),
             Round(16, 100, 15, 1024, published=True),
             Steps(64, 32, 1, 256),
             Round(64, 100, 3, 256),
