@@ -7,6 +7,7 @@ and its last user frees it.
 
 import functools
 import inspect
+import platform
 
 from llvmlite import binding
 
@@ -15,6 +16,7 @@ from samosa_jax.ops.cpu.target import host
 from samosa_jax.ops.cpu.tracing import (
     Index,
     Int,
+    current,
     do,
     emit,
     fresh,
@@ -28,6 +30,7 @@ from samosa_jax.ops.cpu.tracing import (
 # A job's words. The buffers' addresses follow a flag for each task, set by whoever claims it.
 _TASK, _TASKS, _THREADS, _SCRATCH, _SCRATCH_BYTES, _USERS, _STARTED, _DONE, _CLAIMS = range(9)
 
+_LARGE_GROWTH = 2**25  # bytes
 _LIBC = "declare i64 @calloc(i64, i64)", "declare void @free(i64)", "declare i32 @sched_yield()"
 
 
@@ -60,6 +63,8 @@ def _dispatch(
         _store(_word(extension, abi.METADATA), abi.VERSION, major | minor << 32)
         do(f"ret i64 0\n{fresh()}:")
 
+    if platform.libc_ver()[0] == "glibc":
+        _trim_grown_heap()
     api, context, pool = _word(frame, abi.API), _word(frame, abi.CONTEXT), _structure(1)
     error = _call_xla(api, abi.NUM_THREADS, context, pool)
     with when(error >= 1):  # there is no pool
@@ -78,6 +83,19 @@ def _dispatch(
     for _ in loop(threads - 1):
         _call_xla(api, abi.SCHEDULE, context, Index("ptrtoint (ptr @_work to i64)"), job)
     do(f"call i64 @_work(i64 {job})")
+
+
+def _trim_grown_heap() -> None:
+    """glibc often cannot reuse the place of a program's last temporaries, and grows the heap.
+
+    Only from inside the program can that place be given back before the new one is touched.
+    """
+    symbols = "declare i64 @sbrk(i64)", "declare i32 @malloc_trim(i64)", "@end = global i64 0"
+    current().declarations.update(dict.fromkeys(symbols))
+    last_end = Index("ptrtoint (ptr @end to i64)")
+    with when(Index(emit("call i64 @sbrk(i64 0)")) - _word(last_end, 0) >= _LARGE_GROWTH):
+        do("call i32 @malloc_trim(i64 0)")
+        _store(last_end, 0, Index(emit("call i64 @sbrk(i64 0)")))
 
 
 def _work(job: Index) -> None:
