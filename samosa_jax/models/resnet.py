@@ -57,7 +57,9 @@ class ResNet18(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, mode: TrainMode | None = None) -> Outputs:
         # Along whole rows, since a last axis of three channels does not vectorise.
-        mean, std = (np.tile(np.float32(each), images.shape[2]) for each in (self.mean, self.std))
+        mean, std = (
+            np.tile(np.array(each, "f4"), images.shape[2]) for each in (self.mean, self.std)
+        )
         x = ((images.reshape(-1, len(mean)) / 255 - mean) / std).reshape(images.shape)
         if self.input_size:
             x = jax.image.resize(x, (len(x), self.input_size, self.input_size, 3), "bilinear")
