@@ -11,9 +11,8 @@ def get_sweep() -> list[dict]:
         {STRATEGY: "samosa", KNOWN: 0.2},
         *grid({STRATEGY: "random"}, vary("model.width", [64, 16]), vary(KNOWN, [0.4, 0.2])),
         *grid(FAST_AND_LONG | {KNOWN: 0.2}, vary(STRATEGY, ["herding", "random"])),
-        *grid({STRATEGY: "random", KNOWN: 0.3}, vary("model.width", [64, 16])),
-        {STRATEGY: "random", KNOWN: 0.3, "train.recipe": "fast"},
-        {STRATEGY: "random", KNOWN: 0.2, "config": "cifar10"},
+        {STRATEGY: "random", KNOWN: 0.3, "model.width": 64},
+        {STRATEGY: "random", KNOWN: 0.2, "model.width": 64, "config": "cifar10"},
     ]
     five_queries = {"config": "cifar100", "query.rounds": 5, "eval.rounds": (5,)}
     return grid(five_queries, arms, vary("seed", [1, 15, 42]))

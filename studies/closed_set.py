@@ -10,5 +10,6 @@ def get_sweep() -> list[dict]:
         {"strategy.name": "random", "train.learning_rate": 0.1, "train.decay": 1},  # the paper's
         *vary("strategy.name", ["entropy", "st_conal"]),
     ]
-    protocol = {"config": "st_conal_cifar10_small", "eval.rounds": (2,)}
-    return grid(protocol, arms, vary("seed", [1, 15, 42]))
+    picks_or_not = vary("strategy.name", ["random", "st_conal"])
+    runs = grid(arms, vary("seed", [1, 15, 42])) + grid(vary("seed", range(2, 9)), picks_or_not)
+    return grid({"config": "st_conal_cifar10_small", "eval.rounds": (2,)}, runs)

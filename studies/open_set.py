@@ -7,14 +7,15 @@ FAST_AND_LONG = {"train.recipe": "fast", "train.epochs": 300, "train.selector_sh
 
 
 def get_sweep() -> list[dict]:
+    sam_or_not = [{STRATEGY: "samosa"}, {STRATEGY: "samosa", "strategy.rho": 0}]
     arms = [
         {STRATEGY: "random"},
         {STRATEGY: "random", "train.epochs": 600},  # is the baseline trained long enough?
-        {STRATEGY: "samosa"},
-        {STRATEGY: "samosa", "strategy.rho": 0},
+        *sam_or_not,
         {STRATEGY: "eoal"},
         {STRATEGY: "samosa_l"},
         *grid({"train.recipe": "fast"}, vary(STRATEGY, ["random", "samosa", "herding"])),
         *grid(FAST_AND_LONG, vary(STRATEGY, ["random", "herding"])),
     ]
-    return grid({"config": "cifar100_small", "eval.rounds": (3,)}, arms, vary("seed", [1, 15, 42]))
+    runs = grid(arms, vary("seed", [1, 15, 42])) + grid(vary("seed", range(2, 9)), sam_or_not)
+    return grid({"config": "cifar100_small", "eval.rounds": (3,)}, runs)
