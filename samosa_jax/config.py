@@ -39,6 +39,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "plain": {},
     "fast": {
         "train.epochs": 150,
+        "train.steps": None,
         "train.selector_share": 0.2,
         "train.batch_size": 64,
         "train.schedule": "one_cycle",

@@ -35,7 +35,7 @@ def progress_bar(prefix: str = "") -> Iterator[Report]:
     line, show_at = bar.add_task("", total=None), time.monotonic() + DELAY_SECONDS
 
     def report(progress: Progress) -> None:
-        title = prefix + progress.task
+        title = prefix + progress.task + " (diverged)" * bool(progress.diverged)
         bar.update(line, description=title, completed=progress.done, total=progress.total or None)
         if not bar.live.is_started and time.monotonic() >= show_at:
             if not bar.console.is_terminal:  # a log gets the bar only when it is finished

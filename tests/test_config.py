@@ -121,6 +121,11 @@ def test_the_fast_recipe_replaces_a_presets_training_and_flags_replace_the_recip
     assert flatten(load_config(name).model_dump()) == plain
 
 
+def test_the_fast_recipes_epochs_replace_a_presets_steps():
+    assert load_config("cifar100_dinov2").train.steps
+    assert load_config("cifar100_dinov2", {"train.recipe": "fast"}).train.steps is None
+
+
 @pytest.mark.parametrize("by_flag", [False, True])
 @pytest.mark.parametrize(
     "start", ["default_config()", "read_config('st_conal_cifar10')", "{'train': {}}"]

@@ -103,6 +103,9 @@ def test_a_strategys_state_survives_a_resume(tmp_path, monkeypatch):
     for rounds in (2, 4):
         config = quick(strategy__name="counts", query__rounds=rounds, eval__rounds=(0,))
         assert len(run_experiment(config, tmp_path)) == rounds + 1
+    shutil.rmtree(tmp_path / "checkpoints")
+    with pytest.raises(SamosaError, match="round-003/strategy-state is missing"):
+        run_experiment(quick(strategy__name="counts", query__rounds=5, eval__rounds=(0,)), tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,13 @@ def test_samosa_rejects_unknowns_only_where_there_are_any():
     assert select(Samosa(), **given).tolist() == best(distance) != best(distance * accepted)
 
 
+def test_mqnet_compares_projections_by_cosine():
+    rescaled = FEATURES * np.random.default_rng(1).uniform(0.1, 10, (N, 1))
+    given = {"budget": 7, "labels": LABELS, "logits": LOGITS}
+    first, second = (select("mqnet", csi={"features": x}, **given) for x in (FEATURES, rescaled))
+    assert first.tolist() == second.tolist()
+
+
 def test_st_conal_takes_a_teacher_students_and_options():
     students = RNG.normal(size=(N, 3, K))
     kl = stats.entropy(softmax(LOGITS / 0.5, 1)[:, None], softmax(students, 2), axis=2).mean(1)

@@ -1,11 +1,13 @@
 """A user's code is part of a run's identity."""
 
+import dataclasses
 import json
 import shutil
 import sys
 import types
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from helpers import QUICK, Recorder, quick
@@ -13,6 +15,8 @@ from helpers import QUICK, Recorder, quick
 from samosa_jax import SamosaError, run_experiment
 from samosa_jax.data import load_dataset
 from samosa_jax.experiment.loop import run_rounds
+from samosa_jax.experiment.run_folder import RunFolder
+from samosa_jax.experiment.task import prepare
 from samosa_jax.report.groups import group_runs
 from samosa_jax.report.runs import find_runs
 from samosa_jax.sweep.folder import opened, run_statuses
@@ -137,6 +141,17 @@ def test_a_run_of_format_1_resumes_and_is_guarded_from_then_on():
     edit("mine.py", "+ 0", "+ 2")
     assert not run_statuses(Path("out"), [run])[0].finished
     assert digits_picked() == [3]
+
+
+def test_a_sweep_gives_a_run_without_a_digest_that_of_all_its_code():
+    Path("loss.py").write_text("def loss(outputs, batch, mode): return outputs.logits[:, 0]\n")
+    own = {"strategy.name": "mine.py:Mine", "train.loss": "loss.py:loss"}
+    [run] = make_runs([{"config": "digits", **own}])
+    folder, metadata = RunFolder(Path("out", run.name)), prepare(run.config).metadata("float32")
+    with folder.writing():
+        folder.write_metadata(dataclasses.replace(metadata, code_digest=None), jax.devices())
+    with opened(Path("out"), [run]):
+        assert folder.read_metadata().code_digest == metadata.code_digest
 
 
 def test_the_digest_follows_relative_imports_but_not_the_location_or_pythons_version():

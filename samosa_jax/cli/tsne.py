@@ -1,6 +1,5 @@
 """`samosa tsne`."""
 
-import sys
 from pathlib import Path
 
 from samosa_jax.cli.parsing import Parser
@@ -8,7 +7,7 @@ from samosa_jax.cli.values import whole_numbers
 from samosa_jax.config_files import load_config, preset_names
 from samosa_jax.errors import SamosaError
 from samosa_jax.experiment.embeddings import embed_over_epochs
-from samosa_jax.progress import Progress, Report
+from samosa_jax.progress import progress_bar
 from samosa_jax.report.drawing import report_style
 from samosa_jax.report.feature_maps import epoch_maps
 from samosa_jax.result_files import check_replaceable, write_output
@@ -55,24 +54,11 @@ def tsne(arguments: list[str]) -> None:
         raise SamosaError(f"--images must be at least {_LEAST_IMAGES}, not {given.images}.")
     check_replaceable(out, "Move it, or choose another --out.")
     config = load_config(given.config, given.overrides)
-    embeddings = embed_over_epochs(config, given.epochs, given.images, _printer())
+    with progress_bar() as report:
+        embeddings = embed_over_epochs(config, given.epochs, given.images, report)
     with report_style():
         drawing = epoch_maps(
             embeddings.features, embeddings.labels, embeddings.scores, given.marked
         )
         write_output(out, drawing.pdf() if out.suffix == ".pdf" else drawing.png())
     print(f"Figure: {out}")
-
-
-def _printer() -> Report:
-    """A line for each tenth of a training."""
-    tenths: dict[str, int] = {}
-
-    def show(progress: Progress) -> None:
-        name, done, total = progress.task, progress.done, progress.total
-        if progress.loss is not None and 10 * done // total > tenths.get(name, 0):
-            tenths[name] = 10 * done // total
-            remark = ", diverged" if progress.diverged else ""
-            print(f"{name} {done}/{total}, loss {progress.loss:.3f}{remark}", file=sys.stderr)
-
-    return show

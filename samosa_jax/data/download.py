@@ -50,7 +50,7 @@ def locate(
     Args:
         directory: The archive, the extracted folder, or the parent of either.
         folders: The names that the extracted folder may have.
-        landmarks: Files of which any one shows that `directory` is the extracted folder.
+        marker_files: Files of which any one shows that `directory` is the extracted folder.
         archives: The names that the archive may have.
     """
     directory = directory or cache_dir() / "downloads"

@@ -111,7 +111,7 @@ class _Experiment:
 
         self.monitor.run_started(self.metadata, self.folder.path, rounds)
         while not rounds or rounds[-1].picked:
-            result, history = self._play_round(history)
+            result, history = self._play_round(history, rounds[-1] if rounds else None)
             rounds.append(result)
             self.folder.write_rounds(rounds)
             self.folder.remove_checkpoints(keep=self._still_needed(rounds))
@@ -121,7 +121,7 @@ class _Experiment:
         self.monitor.run_finished(pool_exhausted=rounds[-1].round < self.config.query.rounds)
         return rounds
 
-    def _play_round(self, history: History) -> tuple[Round, History]:
+    def _play_round(self, history: History, previous: Round | None) -> tuple[Round, History]:
         index, oracle = history.round, self.oracle
         pool, checkpoints = oracle.pool(history), self._checkpoints(index)
         stopwatch = Stopwatch(self.folder.path, index, self.config.runtime.checkpoint_seconds)
@@ -143,7 +143,7 @@ class _Experiment:
             pool,
             budget,
             Seed(str(self.config.seed)) / index,
-            self._checkpoints(index - 1).load(_STATE) if index and budget else None,
+            self._state_after(previous) if previous and budget else None,
             also_train=evaluated,
             checkpoints=checkpoints,
             report=report,
@@ -187,8 +187,18 @@ class _Experiment:
             recall=oracle.recall(after) if budget else None,
             seconds=stopwatch.save(),
             diverged=diverged,
+            has_state=bool(query.state),
         )
         return result, after
+
+    def _state_after(self, previous: Round) -> dict | None:
+        state = self._checkpoints(previous.round).load(_STATE)
+        if state is None and previous.has_state:
+            raise SamosaError(
+                f"{self.folder.checkpoints(previous.round) / _STATE} is missing, and the strategy "
+                "would pick differently without it. Restore it, or choose another --workdir."
+            )
+        return state
 
     def _auroc(self, trained: dict[Readout, Predictor]) -> float | None:
         """Of the strategy's first network that has a class for the unknowns."""

@@ -41,6 +41,7 @@ class Round:
     scores: list[float | None] = dataclasses.field(default_factory=list)  # the picks'
     class_accuracy: list[float | None] | None = None
     auroc: float | None = None  # the detector's
+    has_state: bool = False  # whether the strategy left a state, which the next query needs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,7 +100,7 @@ class RunFolder:
         """Gives a run that recorded no digest this one, so that later edits are noticed."""
         if code_digest and (stored := self.read_metadata()) and not stored.code_digest:
             logging.getLogger(__name__).warning(
-                f"The run in {self.path} did not record its strategy's code, which is taken to be "
+                f"The run in {self.path} did not record your own code, which is taken to be "
                 "as it is now. If you have edited it since, move that folder away."
             )
             path = self.path / "config.json"

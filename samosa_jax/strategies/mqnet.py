@@ -16,7 +16,7 @@ from samosa_jax.seeds import Seed
 from samosa_jax.strategies.base import Arrays, History, NetworkStrategy, Selection, top
 from samosa_jax.strategies.csi import Csi
 from samosa_jax.strategies.learning_loss import LossNetwork
-from samosa_jax.strategies.tools.distances import blocks
+from samosa_jax.strategies.tools.distances import blocks, l2_normalize
 from samosa_jax.strategies.tools.ranking import ranking_loss
 from samosa_jax.strategies.tools.statistics import host_rng
 from samosa_jax.strategies.uncertainty import least_confidence
@@ -101,7 +101,8 @@ class Mqnet(NetworkStrategy):
     def select(
         self, outputs: Arrays, history: History, state: Arrays | None, key: jax.Array, budget: int
     ) -> Selection:
-        projections, knowns = outputs["projection"], history.outputs["projection"][history.is_known]
+        projections = l2_normalize(outputs["projection"])
+        knowns = l2_normalize(history.outputs["projection"][history.is_known])
         parts = blocks(len(projections), len(knowns))
         purity = np.concatenate([(projections[part] @ knowns.T).max(1) for part in parts])
         informativeness = outputs["informativeness"]

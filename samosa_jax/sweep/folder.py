@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from samosa_jax.data.open_set import load_task_data
 from samosa_jax.errors import SamosaError
+from samosa_jax.experiment.identity import code_settings
 from samosa_jax.experiment.resuming import check_resumable
 from samosa_jax.experiment.run_folder import RunFolder
 from samosa_jax.experiment.task import Task, prepare
@@ -35,7 +36,7 @@ def opened(workdir: Path, runs: Sequence[PlannedRun]) -> Iterator[None]:
         _write_plan(workdir, runs)
         for run in runs:  # the finished ones too, which no worker opens again
             with contextlib.suppress(SamosaError, OSError):
-                RunFolder(workdir / run.name).adopt_code(code_digest(run.config.strategy.name))
+                RunFolder(workdir / run.name).adopt_code(code_digest(*code_settings(run.config)))
         yield
 
 
