@@ -27,7 +27,8 @@ from samosa_jax.experiment.run_folder import Round, RunFolder, RunMetadata
 from samosa_jax.report.published import AUTHORS_OPTIONS
 from samosa_jax.report.settings import NATIVE_SIDES
 
-STRATEGIES = ("random", *AUTHORS_OPTIONS, "eoal", "samosa_l", "samosa")
+CLOSED_SET = ("random", "entropy", "margin", "confidence", "coreset", "badge", "learning_loss")
+STRATEGIES = (*CLOSED_SET, "lfosa", "mqnet", "eoal", "samosa_l", "samosa")
 FRACTIONS, SEEDS = (0.2, 0.3, 0.4), (1, 15, 42, 85)
 IMAGES, CLASSES, KNOWN = 20_000, 100, 40
 

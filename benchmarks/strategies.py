@@ -2,7 +2,7 @@
 
     python -m benchmarks.strategies [--data=CIFAR_100_FOLDER] [--only vaal mqnet]
 
-One table is for the digits preset. With `--data`, another is for the cifar100 preset at about
+One table is for the digits preset. With `--data`, another is for cifar100_narrow at about
 1/2,500 of its training: a 25th of the images, and three queries after 10 epochs in place of ten
 after 300. Each strategy's training keeps about its share. Compiling and scoring shrink much less,
 so the ratios overstate cheap strategies, and those that score many times, as CSSAL and BUAL do.
@@ -120,7 +120,7 @@ def main() -> None:
                 write_thinned(load_dataset("cifar100", options.data), Path(folder))
             except SamosaError as error:
                 parser.error(str(error))
-            presets["cifar100"] = {
+            presets["cifar100_narrow"] = {
                 name: SHORTENED | SHORTENED_OPTIONS.get(name, {}) | {"data.dir": folder}
                 for name in options.only
             }

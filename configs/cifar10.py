@@ -17,4 +17,5 @@ def get_config() -> ConfigDict:
     config.data.initial_fraction = 0.01
     config.data.mean = (0.4914, 0.4822, 0.4465)
     config.data.std = (0.2023, 0.1994, 0.2010)
+    config.model.update(width=64, detector_width=16)
     return config

@@ -17,4 +17,5 @@ def get_config() -> ConfigDict:
     config.data.initial_fraction = 0.08
     config.data.mean = (0.5071, 0.4867, 0.4408)
     config.data.std = (0.2675, 0.2565, 0.2761)
+    config.model.update(width=64, detector_width=16)
     return config

@@ -11,7 +11,7 @@ from samosa_jax import read_config
 
 
 def get_config() -> ConfigDict:
-    config = read_config("cifar100")
+    config = read_config("cifar100_narrow")
     config.data.update(image_size=16, known_fraction=0.2, initial_fraction=None, initial_count=200)
     config.query.update(rounds=3, budget=400, candidates=10_000)
     config.model.width = 8

@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config.data.update(known_fraction=1.0, initial_fraction=None, initial_count=1000)
     config.strategy.name = "st_conal"
     config.query.update(rounds=4, budget=1000, candidates=10_000, augment=False)
-    config.model.width = 64
+    config.model.update(width=64, detector_width=None)
     config.augment.rotation = 0
     # Snapshots follow epochs 160, 170, ..., 200. On CIFAR-10 the rate stays as it is.
     config.train.update(epochs=200, learning_rate=0.1, decay_at=(0.8,), decay=1.0, average=True)

@@ -17,4 +17,5 @@ def get_config() -> ConfigDict:
     config.data.initial_fraction = 0.08
     config.data.mean = (0.485, 0.456, 0.406)
     config.data.std = (0.229, 0.224, 0.225)
+    config.model.update(width=64, detector_width=16)
     return config

@@ -145,6 +145,7 @@ class ModelConfig(Settings):
     backbone: str = "resnet18"
     encoder: str | None = None  # frozen; the backbone then works on its features
     width: Width = 16
+    detector_width: Width | None = None  # of selectors with an output for unknowns
     dropout: Rate = 0.0
     input_size: Side | None = None
     pretrained: str | None = None

@@ -20,10 +20,16 @@ _ALTERNATIVES = (
     {"data.known_fraction", "data.known_classes"},
     {"data.initial_fraction", "data.initial_count"},
 )
+# An override of the first would not have its whole effect beside the file's value of the second.
+_CLEARS = {
+    "train.epochs": "train.steps",
+    "model.width": "model.detector_width",
+    "model.pretrained": "model.detector_width",
+}
 
 
 def default_config() -> ConfigDict:
-    """The SAMOSA paper's protocol, for a config file's `get_config` to edit and return."""
+    """The SAMOSA paper's protocol at width 16, for a config file to edit and return."""
     return ConfigDict(Config().model_dump(), type_safe=False)
 
 
@@ -70,8 +76,7 @@ def make_config(file: ConfigDict, overrides: Mapping[str, Any] | None = None) ->
             raise SamosaError(f"Set either {' or '.join(sorted(pair))}, not both.")
         if given:
             values |= dict.fromkeys(pair)
-    if "train.epochs" in changes:
-        values["train.steps"] = None
+    values |= dict.fromkeys(_CLEARS[name] for name in changes if name in _CLEARS)
     values |= changes
     for name in changes:
         _check_is_leaf(name, values)

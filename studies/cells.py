@@ -1,4 +1,4 @@
-"""Published cells after five queries, at the full protocol, and the fast recipe on one of them."""
+"""Published cells after five queries, at both widths, and the fast recipe on one of them."""
 
 from samosa_jax.sweep import grid, vary
 
@@ -7,12 +7,14 @@ FAST_AND_LONG = {"train.recipe": "fast", "train.epochs": 300, "train.selector_sh
 
 
 def get_sweep() -> list[dict]:
-    arms = [
+    narrow = [
         {STRATEGY: "samosa", KNOWN: 0.2},
-        *grid({STRATEGY: "random"}, vary("model.width", [64, 16]), vary(KNOWN, [0.4, 0.2])),
+        *grid({STRATEGY: "random"}, vary(KNOWN, [0.2, 0.3, 0.4])),
         *grid(FAST_AND_LONG | {KNOWN: 0.2}, vary(STRATEGY, ["herding", "random"])),
-        {STRATEGY: "random", KNOWN: 0.3, "model.width": 64},
-        {STRATEGY: "random", KNOWN: 0.2, "model.width": 64, "config": "cifar10"},
     ]
-    five_queries = {"config": "cifar100", "query.rounds": 5, "eval.rounds": (5,)}
-    return grid(five_queries, arms, vary("seed", [1, 15, 42]))
+    arms = [
+        *grid({"config": "cifar100", STRATEGY: "random"}, vary(KNOWN, [0.4, 0.3, 0.2])),
+        *grid({"config": "cifar100_narrow"}, narrow),
+        *grid({"config": "cifar10", STRATEGY: "random", KNOWN: 0.2}, [{}, {"model.width": 16}]),
+    ]
+    return grid({"query.rounds": 5, "eval.rounds": (5,)}, arms, vary("seed", [1, 15, 42]))

@@ -1,10 +1,12 @@
+import numpy as np
 import pytest
 
-from samosa_jax import SamosaError, cli, load_config
+from samosa_jax import TARGET, Network, SamosaError, cli, load_config
 from samosa_jax.config import RECIPES, flatten
 from samosa_jax.config_files import PRESETS, preset_names
 from samosa_jax.strategies import make_strategy
 from samosa_jax.sweep.grids import make_runs
+from samosa_jax.training.trainer import Trainer
 
 
 @pytest.fixture
@@ -119,6 +121,20 @@ def test_the_fast_recipe_replaces_a_presets_training_and_flags_replace_the_recip
     flags = {"train.recipe": "fast", "train.weight_decay": 0.25}
     assert flatten(load_config(name, flags).model_dump()) == plain | RECIPES["fast"] | flags
     assert flatten(load_config(name).model_dump()) == plain
+
+
+def test_the_papers_presets_narrow_their_detectors_alone():
+    def widths(preset, **overrides):
+        trainer = Trainer(load_config(preset, overrides), np.zeros((1, 32, 32, 3), np.uint8), 2)
+        networks = TARGET, Network("plain"), Network("detector", open_set=True)
+        own = Network("own", open_set=True, width=8)
+        return [trainer.plain_learner(each).model.backbone.width for each in (*networks, own)]
+
+    assert widths("cifar100") == widths("cifar10") == widths("tinyimagenet") == [64, 64, 16, 8]
+    assert widths("cifar100", **{"model.width": 32}) == [32, 32, 32, 8]
+    assert widths("st_conal_cifar10") == [64, 64, 64, 8]
+    assert load_config("cifar100", {"model.width": 16}) == load_config("cifar100_narrow")
+    assert not load_config("cifar100", {"model.pretrained": "a/b"}).model.detector_width
 
 
 def test_the_fast_recipes_epochs_replace_a_presets_steps():

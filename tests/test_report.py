@@ -273,7 +273,11 @@ def test_a_seed_that_was_run_twice_counts_once(tmp_path):
         ("random", {"data__image_size": 16}, ["data.image_size", "model.input_size"]),
         ("random", {"data__initial_count": 9}, ["data.initial_count", "data.initial_fraction"]),
         ("random", {"data__validation_fraction": 0.1}, ["data.validation_fraction"]),
-        ("confidence", {}, ["strategy.by", "strategy.width"]),
+        ("random", {"model__width": 64}, []),
+        ("random", {"model__width": 16}, ["model.width"]),
+        ("samosa", {"model__width": 64}, ["strategy.width"]),
+        ("lfosa", {}, ["strategy.width"]),
+        ("confidence", {}, ["strategy.by"]),
         ("confidence", {"strategy__by": "logit", "strategy__width": 64}, []),
     ],
 )

@@ -53,7 +53,7 @@ def _tasks(
     trainer: Trainer, readouts: list[Readout], round_data: RoundData, by_width: Cost, first: bool
 ) -> WorkByTask:
     def cost(network: Network) -> float:
-        return by_width(network.width or trainer.config.model.width)
+        return by_width(trainer.width_of(network))
 
     tasks: WorkByTask = {"scoring": 0}
     tables = {

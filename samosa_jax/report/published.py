@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 from samosa_jax.config_files import load_config
 from samosa_jax.report.settings import DIGESTS, NATIVE_SIDES, settings_of
+from samosa_jax.strategies import STRATEGIES
 
 CREDIT = "“SAMOSA: Sharpness Aware Minimization for Open Set Active learning”"
 
 # Where the authors' code departs from our defaults. docs/methods.md has our reading of it.
-_FULL_WIDTH = {"width": 64}
 AUTHORS_OPTIONS: dict[str, dict[str, Any]] = {
-    **dict.fromkeys(("entropy", "margin", "coreset", "badge", "lfosa", "mqnet"), _FULL_WIDTH),
-    "confidence": _FULL_WIDTH | {"by": "logit"},
-    "learning_loss": _FULL_WIDTH | {"detach_at": 0.2},
+    "lfosa": {"width": 64},
+    "confidence": {"by": "logit"},
+    "learning_loss": {"detach_at": 0.2},
 }
 # Under the paper's other settings, these change its accuracy by rounding at most.
 _HARMLESS = (*DIGESTS, "train.precision", "train.average", "train.snapshots", "model.frozen_stages")
@@ -70,13 +70,16 @@ def _spelt_out(settings: Mapping[str, Any]) -> dict[str, Any]:
     """With the values that a None stands for."""
     data = _cell(settings)[0]
     side = settings["data.image_size"] or NATIVE_SIDES[data]
+    readouts = STRATEGIES[settings["strategy.name"]]().readouts().values()
+    detects = any(readout.network.open_set for readout in readouts)
     meant = {
         "data.image_size": side,
         "model.input_size": side,
-        "strategy.width": settings["model.width"],
+        "strategy.width": (detects and settings["model.detector_width"]) or settings["model.width"],
         "strategy.csi_epochs": settings["train.epochs"] // 3,
     }
     values = {name: meant.get(name) if value is None else value for name, value in settings.items()}
+    del values["model.detector_width"]  # strategy.width now says what it came to
     return values | {"data.name": data}
 
 

@@ -136,7 +136,7 @@ class Strategy(Settings, abc.ABC):
 class NetworkStrategy(Strategy):
     """A strategy with selectors of its own."""
 
-    width: Width | None = None  # None takes model.width
+    width: Width | None = None  # None takes model.width, or model.detector_width
 
     def classifier(self) -> Network:
         """A plain network on the known classes: the target itself, unless `width` is set."""

@@ -30,7 +30,7 @@ class Network:
     name: str
     open_set: bool = False  # also trains on the unknowns, as one more class
     rho: float | None = None  # SAM's radius, or None for SGD
-    width: int | None = None  # None takes model.width
+    width: int | None = None  # None takes model.width, or model.detector_width
     _: dataclasses.KW_ONLY
     dropout: float | None = None  # None takes model.dropout
     loss: Loss = classification_loss

@@ -66,13 +66,17 @@ class Trainer:
         self.plain_learner = functools.cache(self._plain_learner)
         self._backbone_at = functools.cache(self._make_backbone)
 
+    def width_of(self, network: Network) -> int:
+        model, is_detector = self.config.model, network.open_set and network != self.target
+        return network.width or (is_detector and model.detector_width) or model.width
+
     def _make_backbone(self, width: int | None) -> Backbone:
         return self.backbone or backbone_for(self.config, width, self.data.shape, self.devices)
 
     def _plain_learner(self, network: Network) -> Learner:
         """The model and how the settings train it, before `network.learner` has its say."""
         recipe, is_target = self.config.train, network == self.target
-        backbone = self._backbone_at(network.width)
+        backbone = self._backbone_at(self.width_of(network))
         rule = Sgd if recipe.optimizer == "sgd" else AdamW
         own_loss = load_object(recipe.loss, "train.loss") if is_target and recipe.loss else None
         return Learner(
