@@ -1,11 +1,16 @@
+import ctypes
 import os
+import platform
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import psutil
 import pytest
 
 from samosa_jax import resources
 from samosa_jax.data.parallel import map_in_order
-from samosa_jax.sweep.allocation import Accelerators, divide
+from samosa_jax.sweep.allocation import Accelerators, WorkerResources, divide
+from samosa_jax.sweep.workers import call
 from samosa_jax.training import srun
 
 GIB = 2**30
@@ -81,3 +86,20 @@ def test_sruns_tasks_share_all_of_a_nodes_gpus(tasks, visible, expected):
     slurm = {"SLURM_STEP_TASKS_PER_NODE": tasks, "SLURM_LOCALID": "1", "SLURM_GPUS_ON_NODE": "4"}
     assert srun.local_device_ids(slurm | {"CUDA_VISIBLE_DEVICES": visible}) == expected
     assert srun.local_device_ids(slurm | {"JAX_LOCAL_DEVICE_IDS": "0"}) is None
+
+
+def large_blocks_on_the_heap():
+    """For each of four new threads, since glibc deals its arenas to threads in turn."""
+    libc, found = ctypes.CDLL(None), []
+    libc.sbrk.restype = ctypes.c_void_p
+    pools = [ThreadPoolExecutor(1) for _ in range(4)]
+    for pool in pools:
+        block = pool.submit(np.empty, 2**27, np.uint8).result()
+        found.append(block.ctypes.data < libc.sbrk(0))
+    return found
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="sets glibc's allocator")
+def test_every_thread_of_a_worker_allocates_from_the_heap_that_keeps_freed_memory():
+    on_a_cpu = WorkerResources(environment={"JAX_PLATFORMS": "cpu"})
+    assert call(on_a_cpu, large_blocks_on_the_heap) == [True] * 4

@@ -78,8 +78,8 @@ def _taking(allocation: WorkerResources) -> Iterator[None]:
 
 
 def _serve(connection: Connection) -> None:
+    prepare_process()  # before any other thread
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    prepare_process()
     with contextlib.suppress(EOFError):
         while True:
             function, arguments = connection.recv()

@@ -19,8 +19,9 @@ def prepare_process() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         compilation_cache.reset_cache()  # or anything compiled earlier would leave it off
     # XLA allocates a step's temporaries anew each time. If they go back to the kernel in between,
-    # page faults take a fifth to a half of the step. This has its full effect only before XLA
-    # starts its threads, and so before it can be asked which devices it has.
+    # page faults take a fifth to a half of the step. This has its full effect only before any
+    # thread starts, XLA's too, and so before it can be asked which devices it has. An earlier
+    # thread leaves an arena of its own, from which blocks above 64 MB always go back.
     if platform.libc_ver()[0] == "glibc" and not may_use_an_accelerator():
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_ARENA_MAX, 1)
